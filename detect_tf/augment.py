@@ -1,0 +1,273 @@
+"""Box-aware augmentation with OpenCV. Each step's fields are its options in `pipeline.config`."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+from tools import photos
+from tools.boxes import FLIP, MIRROR, TRANSPOSE, Boxes, area, overlap
+
+GREY = (124, 116, 104)  # Fills what lies outside the photo.
+MIN_VISIBLE = 0.3  # A box with less of it left in view goes with its lesion.
+
+
+class Sample(NamedTuple):
+    pixels: np.ndarray
+    boxes: Boxes
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return photos.size_of(self.pixels)
+
+    def resized(self, size: tuple[int, int]) -> "Sample":
+        return Sample(photos.resize(self.pixels, *size), self.boxes.resized(self.size, size))
+
+
+Draw = Callable[[], Sample]  # Gives another training photo.
+
+
+@dataclass(frozen=True)
+class Step:
+    probability: float = 1.0
+
+    def __call__(self, sample: Sample, rng: Generator, draw: Draw) -> Sample:
+        return self.apply(sample, rng, draw) if rng.random() < self.probability else sample
+
+    def apply(self, sample: Sample, rng: Generator, draw: Draw) -> Sample:
+        return Sample(self.recolour(sample.pixels, rng), sample.boxes)
+
+    def recolour(self, pixels: np.ndarray, rng: Generator) -> np.ndarray:
+        """For steps that leave the boxes alone."""
+        raise NotImplementedError
+
+
+def _in_view(pixels: np.ndarray, boxes: Boxes, min_visible: float = MIN_VISIBLE) -> Sample:
+    inside = boxes.clipped(*photos.size_of(pixels))
+    return Sample(pixels, inside[area(inside.xyxy) >= np.maximum(min_visible * area(boxes.xyxy), 1e-6)])
+
+
+def _warp(sample: Sample, matrix: np.ndarray, size: tuple[int, int]) -> Sample:
+    """`matrix` [2, 3] maps pixel edges. A box becomes the box round its four corners."""
+    on_centres = np.column_stack([matrix[:, :2], matrix[:, 2] + matrix[:, :2].sum(1) / 2 - 0.5])
+    pixels = cv2.warpAffine(sample.pixels, on_centres, size, borderValue=GREY)
+    corners = sample.boxes.xyxy[:, [[0, 1], [2, 1], [0, 3], [2, 3]]] @ matrix[:, :2].T + matrix[:, 2]
+    return _in_view(pixels, sample.boxes.moved(np.concatenate([corners.min(1), corners.max(1)], 1)))
+
+
+def _orient(sample: Sample, orientation: int) -> Sample:
+    pixels = cv2.flip(sample.pixels, {MIRROR: 1, FLIP: 0}[orientation & ~TRANSPOSE])
+    pixels = cv2.transpose(pixels) if orientation & TRANSPOSE else pixels
+    return Sample(pixels, sample.boxes.oriented(orientation, *sample.size))
+
+
+def _window(size: tuple[int, int], share: float, ratio: float, rng: Generator) -> np.ndarray:
+    """A random xyxy rectangle with that share of the area and ratio of width to height, as far as they fit."""
+    sides = np.sqrt(share * size[0] * size[1] * np.array([ratio, 1 / ratio])).round().astype(int).clip(1, size)
+    corner = rng.integers(0, size - sides + 1)
+    return np.concatenate([corner, corner + sides])
+
+
+@dataclass(frozen=True)
+class HorizontalFlip(Step):
+    probability: float = 0.5
+
+    def apply(self, sample: Sample, rng: Generator, draw: Draw) -> Sample:
+        return _orient(sample, MIRROR)
+
+
+@dataclass(frozen=True)
+class VerticalFlip(Step):
+    probability: float = 0.5
+
+    def apply(self, sample: Sample, rng: Generator, draw: Draw) -> Sample:
+        return _orient(sample, FLIP)
+
+
+@dataclass(frozen=True)
+class Rotation90(Step):
+    probability: float = 0.5
+
+    def apply(self, sample: Sample, rng: Generator, draw: Draw) -> Sample:
+        return _orient(sample, MIRROR | TRANSPOSE)
+
+
+@dataclass(frozen=True)
+class Rotation(Step):
+    probability: float = 0.5
+    max_degrees: float = 15.0
+
+    def apply(self, sample: Sample, rng: Generator, draw: Draw) -> Sample:
+        centre = sample.size[0] / 2, sample.size[1] / 2
+        return _warp(sample, cv2.getRotationMatrix2D(centre, rng.uniform(-1, 1) * self.max_degrees, 1), sample.size)
+
+
+@dataclass(frozen=True)
+class Crop(Step):
+    """A window that holds `min_object_covered` of some box. The photo stays whole if none is found."""
+
+    min_object_covered: float = 1.0
+    min_aspect_ratio: float = 0.75
+    max_aspect_ratio: float = 1.33
+    min_area: float = 0.1
+    max_area: float = 1.0
+    overlap_thresh: float = MIN_VISIBLE
+    random_coef: float = 0.0  # The API's way to say 1 - probability.
+
+    def apply(self, sample: Sample, rng: Generator, draw: Draw) -> Sample:
+        xyxy = sample.boxes.xyxy
+        for _ in range(50 if rng.random() >= self.random_coef else 0):
+            ratio = rng.uniform(self.min_aspect_ratio, self.max_aspect_ratio)
+            x0, y0, x1, y1 = window = _window(sample.size, rng.uniform(self.min_area, self.max_area), ratio, rng)
+            if not len(xyxy) or (overlap(xyxy, window) >= self.min_object_covered * area(xyxy) - 1e-6).any():
+                moved = sample.boxes.moved(xyxy - [x0, y0, x0, y0])
+                return _in_view(sample.pixels[y0:y1, x0:x1], moved, self.overlap_thresh)
+        return sample
+
+
+@dataclass(frozen=True)
+class SsdCrop(Step):
+    """Liu and others, section 2.2: the whole photo, or a crop that holds a randomly chosen share of a box."""
+
+    def apply(self, sample: Sample, rng: Generator, draw: Draw) -> Sample:
+        covered = rng.choice([0.0, 0.1, 0.3, 0.5, 0.7, 0.9, 1.0])
+        return Crop(0.85, covered, 0.5, 2.0, overlap_thresh=covered)(sample, rng, draw)
+
+
+@dataclass(frozen=True)
+class ScaleJitter(Step):
+    """Scale the longer side to a random multiple of `output_size`, then crop or pad to a square at a random place."""
+
+    output_size: int = 512
+    scale_min: float = 0.1
+    scale_max: float = 2.0
+
+    def apply(self, sample: Sample, rng: Generator, draw: Draw) -> Sample:
+        scale = math.exp(rng.uniform(*np.log([self.scale_min, self.scale_max]))) * self.output_size / max(sample.size)
+        x, y = rng.random(2) * (self.output_size - scale * np.array(sample.size))
+        return _warp(sample, np.array([[scale, 0, x], [0, scale, y]]), (self.output_size, self.output_size))
+
+
+@dataclass(frozen=True)
+class Erasing(Step):
+    """Zhong and others, 2020: a rectangle of noise. Boxes that it all but hides go too."""
+
+    probability: float = 0.5
+    min_area: float = 0.02
+    max_area: float = 0.2
+
+    def apply(self, sample: Sample, rng: Generator, draw: Draw) -> Sample:
+        share, ratio = rng.uniform(self.min_area, self.max_area), math.exp(rng.uniform(-1.2, 1.2))
+        x0, y0, x1, y1 = window = _window(sample.size, share, ratio, rng)
+        pixels, xyxy = sample.pixels.copy(), sample.boxes.xyxy
+        pixels[y0:y1, x0:x1] = rng.integers(0, 256, (y1 - y0, x1 - x0, 3), np.uint8)
+        return Sample(pixels, sample.boxes[overlap(xyxy, window) <= (1 - MIN_VISIBLE) * area(xyxy)])
+
+
+@dataclass(frozen=True)
+class Mix(Step):
+    """Blend with another training photo, and keep the boxes of both."""
+
+    probability: float = 0.5
+    min_weight: float = 0.4
+    max_weight: float = 0.6
+
+    def apply(self, sample: Sample, rng: Generator, draw: Draw) -> Sample:
+        other, weight = draw().resized(sample.size), rng.uniform(self.min_weight, self.max_weight)
+        pixels = cv2.addWeighted(sample.pixels, weight, other.pixels, 1 - weight, 0)
+        return Sample(pixels, Boxes.join([sample.boxes, other.boxes]))
+
+
+@dataclass(frozen=True)
+class Blur(Step):
+    probability: float = 0.5
+    max_sigma: float = 1.5
+
+    def recolour(self, pixels: np.ndarray, rng: Generator) -> np.ndarray:
+        return cv2.GaussianBlur(pixels, (0, 0), max(rng.uniform(0.2, 1) * self.max_sigma, 0.1))
+
+
+@dataclass(frozen=True)
+class Sharpen(Step):
+    probability: float = 0.5
+    max_amount: float = 1.5
+
+    def recolour(self, pixels: np.ndarray, rng: Generator) -> np.ndarray:
+        amount = rng.uniform(0.2, 1) * self.max_amount
+        return cv2.addWeighted(pixels, 1 + amount, cv2.GaussianBlur(pixels, (5, 5), 1), -amount, 0)
+
+
+@dataclass(frozen=True)
+class Noise(Step):
+    probability: float = 0.5
+    max_stddev: float = 0.04  # As a share of white.
+
+    def recolour(self, pixels: np.ndarray, rng: Generator) -> np.ndarray:
+        noise = rng.standard_normal(pixels.shape, np.float32) * (255 * rng.uniform(0.2, 1) * self.max_stddev)
+        return cv2.add(pixels, noise, dtype=cv2.CV_8U)
+
+
+def _tone(pixels: np.ndarray, matrix: np.ndarray, shift: Any = 0.0) -> np.ndarray:
+    return cv2.transform(pixels, np.column_stack([matrix, np.broadcast_to(shift, 3)]))
+
+
+@dataclass(frozen=True)
+class Brightness(Step):
+    max_delta: float = 0.2
+
+    def recolour(self, pixels: np.ndarray, rng: Generator) -> np.ndarray:
+        return _tone(pixels, np.eye(3), 255 * rng.uniform(-1, 1) * self.max_delta)
+
+
+@dataclass(frozen=True)
+class Contrast(Step):
+    min_delta: float = 0.8
+    max_delta: float = 1.25
+
+    def recolour(self, pixels: np.ndarray, rng: Generator) -> np.ndarray:
+        gain = rng.uniform(self.min_delta, self.max_delta)
+        return _tone(pixels, gain * np.eye(3), (1 - gain) * np.array(cv2.mean(pixels)[:3]))
+
+
+@dataclass(frozen=True)
+class Saturation(Step):
+    min_delta: float = 0.8
+    max_delta: float = 1.25
+
+    def recolour(self, pixels: np.ndarray, rng: Generator) -> np.ndarray:
+        gain = rng.uniform(self.min_delta, self.max_delta)
+        return _tone(pixels, gain * np.eye(3) + (1 - gain) / 3)
+
+
+@dataclass(frozen=True)
+class Hue(Step):
+    max_delta: float = 0.02  # As a share of the colour circle.
+
+    def recolour(self, pixels: np.ndarray, rng: Generator) -> np.ndarray:
+        angle = 2 * math.pi * rng.uniform(-1, 1) * self.max_delta
+        return _tone(pixels, cv2.Rodrigues(np.full(3, angle / math.sqrt(3)))[0])
+
+
+STEPS: dict[str, type[Step]] = {
+    "random_horizontal_flip": HorizontalFlip,
+    "random_vertical_flip": VerticalFlip,
+    "random_rotation90": Rotation90,
+    "random_crop_image": Crop,
+    "ssd_random_crop": SsdCrop,
+    "random_scale_crop_and_pad_to_square": ScaleJitter,
+    "random_adjust_brightness": Brightness,
+    "random_adjust_contrast": Contrast,
+    "random_adjust_saturation": Saturation,
+    "random_adjust_hue": Hue,
+    # The first paper's steps that the API lacks.
+    "random_rotation": Rotation,
+    "random_blur": Blur,
+    "random_sharpen": Sharpen,
+    "random_noise": Noise,
+    "random_erasing": Erasing,
+    "random_mix_images": Mix,
+}

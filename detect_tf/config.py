@@ -1,0 +1,302 @@
+"""From `pipeline.config` to typed settings. Whatever is not supported is refused, with its line."""
+
+import functools
+import math
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from google.protobuf import text_format
+
+from detect_tf import augment, schema, settings
+from detect_tf.schedules import SCHEDULES
+from tools import files, protos
+from tools.errors import UserError, suggest
+
+SHIPPED = Path(__file__).parent / "configs"
+SSD_BACKBONES = {"ssd_vgg16_keras": "vgg16", "ssd_light_fpn_keras": "light"}
+FASTER_RCNN_BACKBONES = {"faster_rcnn_zf_keras": "zf", "faster_rcnn_light_fpn_keras": "light"}
+MAX_SIDE = 4096
+SIGNED = {"mean", "class_prediction_bias_init", "height_offset", "width_offset"}
+POSITIVE = re.compile(
+    r"(num_classes|height|width|.*batch_size|.*kernel_size|.*_scale|scale_m..|scales|aspect_ratios|base_sizes|num_layers"
+    r"|.*crop_size|.*pool_stride|.*max_proposals|.*_candidates|dense_units|max_.*detections.*|decay_steps|delta"
+    r"|depth_multiplier|.*_layer_depth|.*predictor_depth|m.._aspect_ratio|m.._area|learning_rate_base)"
+)
+SHARE = re.compile(r".*(probability|_fraction|_threshold|_iou|_share|_thresh|_covered|_coef|_area)|alpha|decay|m.._weight")
+
+
+class Refused(Exception):
+    """A field's name, and what is wrong with it."""
+
+
+def locate(name: str) -> Path:
+    """A config file, or the shipped config of that name."""
+    shipped = sorted(path.stem for path in SHIPPED.glob("*.config"))
+    if Path(name).is_file():
+        return Path(name)
+    if name.removesuffix(".config") in shipped:
+        return SHIPPED / f"{name.removesuffix('.config')}.config"
+    raise UserError(f"{name}: no such file, nor a shipped config ({', '.join(shipped)}).{suggest(name, shipped)}")
+
+
+def load(path: Path) -> settings.Pipeline:
+    return parse(files.read_text(path), str(path))
+
+
+def parse(text: str, source: str) -> settings.Pipeline:
+    config = protos.parse(text, schema.Config(), source)
+    try:
+        _check_values(config)
+        kind, model = _required(config, "model")
+        return settings.Pipeline(
+            text,
+            source,
+            _ssd(model) if kind == "ssd" else _faster_rcnn(model),
+            _training(config.train_config, config.train_input_reader.num_epochs),
+            _inputs(config.train_input_reader),
+            _inputs(config.eval_input_reader[0]) if config.eval_input_reader else None,
+        )
+    except Refused as refused:
+        name, cause, *value = refused.args
+        raise UserError(f"{source}{_line(text, name, *value)}: {name} {cause}") from None
+
+
+def _line(text: str, name: str, value: Any = None) -> str:
+    """Where the field `name` is set, preferably to `value`."""
+    lines = [(n, line.partition("#")[0]) for n, line in enumerate(text.splitlines(), 1)]
+    exact = [n for n, line in lines if re.search(rf"\b{name}\s*:\s*['\"]?{re.escape(str(value))}", line, re.I)]
+    found = exact or [n for n, line in lines if re.search(rf"\b{name}\s*[:{{]", line)]
+    return f", line {found[0]}" if found else ""
+
+
+def for_records(template: Path, classes: int, folder: Path, train: Sequence[str] = ("train.record",)) -> str:
+    """The text of `template`, pointed at the records in `folder`. Several training records are drawn from equally."""
+    config = protos.parse(load(template).text, schema.Config(), template)
+    protos.chosen(config.model)[1].num_classes = classes
+    del config.eval_input_reader[:]
+    for reader, names in ((config.train_input_reader, train), (config.eval_input_reader.add(), ["val.record"])):
+        reader.label_map_path = (folder / "label_map.pbtxt").as_posix()
+        reader.tf_record_input_reader.input_path[:] = [(folder / name).as_posix() for name in names]
+        reader.ClearField("sample_from_datasets_weights")
+    return str(text_format.MessageToString(config, as_utf8=True))
+
+
+def _check_values(message: Any) -> None:
+    for field, content in message.ListFields():
+        name = field.name
+        for value in content if field.is_repeated else [content]:
+            if field.message_type:
+                _check_values(value)
+            elif value != schema.FIXED.get(name, value):
+                raise Refused(name, f"is supported only as {str(schema.FIXED[name]).lower() or 'empty'}", value)
+            elif name == "metrics_set" and value != "coco_detection_metrics":
+                raise Refused(name, "is supported only as coco_detection_metrics", value)
+            elif isinstance(value, str):
+                continue
+            elif not math.isfinite(value) or (value < 0 and name not in SIGNED):
+                raise Refused(name, f"cannot be {value:g}", f"{value:g}")
+            elif (value == 0 and POSITIVE.fullmatch(name)) or (value > 1 and SHARE.fullmatch(name)):
+                raise Refused(name, "must be above 0" if value == 0 else "must be at most 1", f"{value:g}")
+    for low in (field.name for field in message.DESCRIPTOR.fields if "min" in field.name.split("_")):
+        if 0 < getattr(message, high := low.replace("min", "max"), 0) < getattr(message, low):
+            raise Refused(low, f"is above {high}", f"{getattr(message, low):g}")
+
+
+def _required(message: Any, field: str) -> tuple[str, Any]:
+    name, value = protos.chosen(getattr(message, field))
+    if name is None:
+        options = ", ".join(f.name for f in getattr(message, field).DESCRIPTOR.fields)
+        raise Refused(field, f"needs one of: {options}")
+    return name, value
+
+
+def _style(hyperparams: Any) -> settings.Style:
+    kind, given = protos.chosen(hyperparams.initializer)
+    initializer: str | dict[str, Any] = "he_normal"
+    if kind == "variance_scaling_initializer":
+        shape = "uniform" if given.uniform else "truncated_normal"
+        options = {"scale": given.factor, "mode": protos.enum_name(given, "mode").lower(), "distribution": shape}
+        initializer = {"class_name": "VarianceScaling", "config": options}
+    elif kind:
+        name = "TruncatedNormal" if kind == "truncated_normal_initializer" else "RandomNormal"
+        initializer = {"class_name": name, "config": {"mean": given.mean, "stddev": given.stddev}}
+    norm = hyperparams.batch_norm
+    return settings.Style(
+        # The API's regulariser is weight × Σw² / 2.
+        hyperparams.regularizer.l2_regularizer.weight / 2 if hyperparams.regularizer.ListFields() else 0.0,
+        initializer,
+        {"RELU": "relu", "RELU_6": "relu6", "SWISH": "silu", "NONE": None}[protos.enum_name(hyperparams, "activation")],
+        {"momentum": norm.decay, "epsilon": norm.epsilon, "center": norm.center, "scale": norm.scale}
+        if hyperparams.HasField("batch_norm")
+        else None,
+    )
+
+
+def _backbone(extractor: Any, known: dict[str, str]) -> settings.Backbone:
+    if extractor.type not in known:
+        raise Refused("type", f"{extractor.type!r} is not supported. Use one of: {', '.join(known)}", extractor.type)
+    style = _style(extractor.conv_hyperparams)
+    if getattr(extractor, "batch_norm_trainable", False) and not style.batch_norm:
+        style = settings.Style(style.l2, style.initializer, style.activation, {"momentum": 0.97})
+    depths = extractor.depth_multiplier, extractor.min_depth, extractor.fpn.additional_layer_depth
+    return settings.Backbone(known[extractor.type], style, *depths)
+
+
+def _size(model: Any) -> tuple[int, int]:
+    _, resizer = _required(model, "image_resizer")
+    if not 32 <= min(resizer.width, resizer.height) <= max(resizer.width, resizer.height) <= MAX_SIDE:
+        raise Refused("fixed_shape_resizer", f"needs sides from 32 to {MAX_SIDE}")
+    return resizer.width, resizer.height
+
+
+def _anchors(model: Any, field: str) -> tuple[settings.AnchorGrid, ...]:
+    kind, made = _required(model, field)
+
+    def shape(width: float, height: float, ratio: float) -> tuple[float, float]:
+        return width * math.sqrt(ratio), height / math.sqrt(ratio)
+
+    def grid(shapes: Sequence[tuple[float, float]], placed: Any = None) -> settings.AnchorGrid:
+        if not shapes:
+            raise Refused(kind, "needs sizes and aspect_ratios")
+        if placed is None or not (placed.width_stride and placed.height_stride):
+            return settings.AnchorGrid(tuple(shapes))
+        stride, offset = (placed.width_stride, placed.height_stride), (placed.width_offset, placed.height_offset)
+        return settings.AnchorGrid(tuple(shapes), stride, offset)
+
+    if kind == "grid_anchor_generator":
+        return (grid([shape(made.width * s, made.height * s, r) for r in made.aspect_ratios for s in made.scales], made),)
+    if kind == "flexible_grid_anchor_generator":
+        if not made.anchor_grid or any(len(g.base_sizes) != len(g.aspect_ratios) for g in made.anchor_grid):
+            raise Refused(kind, "needs anchor_grids, each with as many base_sizes as aspect_ratios")
+        return tuple(
+            grid([shape(s, s, r) for s, r in zip(g.base_sizes, g.aspect_ratios, strict=True)], g) for g in made.anchor_grid
+        )
+    # Liu and others, equation 4.
+    side, grids = min(_size(model)), []
+    scales = [*np.linspace(made.min_scale, made.max_scale, made.num_layers), 1.0]
+    for layer, (scale, following) in enumerate(zip(scales, scales[1:], strict=False)):
+        pairs = [(scale, ratio) for ratio in made.aspect_ratios]
+        if made.interpolated_scale_aspect_ratio:
+            pairs.append((math.sqrt(scale * following), made.interpolated_scale_aspect_ratio))
+        if layer == 0 and made.reduce_boxes_in_lowest_layer:
+            pairs = [(0.1, 1.0), (scale, 2.0), (scale, 0.5)]
+        grids.append(grid([shape(s * side, s * side, ratio) for s, ratio in pairs]))
+    return tuple(grids)
+
+
+def _box_scales(coder: Any) -> tuple[float, float, float, float]:
+    scales = coder.faster_rcnn_box_coder
+    return scales.x_scale, scales.y_scale, scales.width_scale, scales.height_scale
+
+
+def _selection(post: Any, converter: str) -> settings.Selection:
+    if post.HasField("score_converter") and protos.enum_name(post, "score_converter") != converter:
+        raise Refused("score_converter", f"must be {converter}, to match the classification loss")
+    nms = post.batch_non_max_suppression
+    return settings.Selection(nms.score_threshold, nms.iou_threshold, nms.max_detections_per_class, nms.max_total_detections)
+
+
+def _ssd(ssd: Any) -> settings.Ssd:
+    (predictor, head), (box_loss, box) = _required(ssd, "box_predictor"), _required(ssd.loss, "localization_loss")
+    class_loss, focal = _required(ssd.loss, "classification_loss")
+    shared, matcher, miner = predictor.startswith("weight_shared"), ssd.matcher.argmax_matcher, ssd.loss.hard_example_miner
+    depth = head.depth if shared else max(head.min_depth, head.max_depth)
+    if head.use_dropout:
+        raise Refused("use_dropout", "is not supported in SSD's predictor", True)
+    if miner.iou_threshold < 0.99:
+        raise Refused("iou_threshold", "must be 0.99 or more in the miner, which runs no NMS", miner.iou_threshold)
+    if matcher.unmatched_threshold > matcher.matched_threshold:
+        raise Refused("unmatched_threshold", "is above matched_threshold")
+    mining = miner.max_negatives_per_positive or math.inf, miner.min_negatives_per_image, miner.num_hard_examples
+    return settings.Ssd(
+        classes=ssd.num_classes,
+        size=_size(ssd),
+        backbone=_backbone(ssd.feature_extractor, SSD_BACKBONES),
+        anchors=_anchors(ssd, "anchor_generator"),
+        matcher=settings.Matcher(matcher.matched_threshold, matcher.unmatched_threshold, matcher.force_match_for_each_row),
+        box_scales=_box_scales(ssd.box_coder),
+        selection=_selection(ssd.post_processing, "SOFTMAX" if class_loss == "weighted_softmax" else "SIGMOID"),
+        head=_style(head.conv_hyperparams),
+        head_layers=head.num_layers_before_predictor if depth else 0,
+        head_depth=depth,
+        head_kernel=head.kernel_size,
+        head_shared=shared,
+        class_bias=head.class_prediction_bias_init,
+        softmax=class_loss == "weighted_softmax",
+        focal=(focal.alpha or None, focal.gamma) if class_loss == "weighted_sigmoid_focal" else (None, 0.0),
+        hard_negatives=mining if ssd.loss.HasField("hard_example_miner") else None,
+        smooth_l1_delta=box.delta if box_loss == "weighted_smooth_l1" else None,
+        class_weight=ssd.loss.classification_weight,
+        box_weight=ssd.loss.localization_weight / (4 if ssd.normalize_loc_loss_by_codesize else 1),
+    )
+
+
+def _faster_rcnn(model: Any) -> settings.FasterRcnn:
+    _, head = _required(model, "second_stage_box_predictor")
+    if model.maxpool_kernel_size > model.initial_crop_size:
+        raise Refused("maxpool_kernel_size", "is above initial_crop_size")
+    return settings.FasterRcnn(
+        classes=model.num_classes,
+        size=_size(model),
+        backbone=_backbone(model.feature_extractor, FASTER_RCNN_BACKBONES),
+        anchors=_anchors(model, "first_stage_anchor_generator"),
+        matcher=settings.Matcher(model.first_stage_positive_iou, min(0.3, model.first_stage_positive_iou), True),
+        box_scales=_box_scales(model.first_stage_box_coder),
+        selection=_selection(model.second_stage_post_processing, "SOFTMAX"),
+        stride=model.feature_extractor.first_stage_features_stride,
+        clip_anchors=model.clip_anchors_to_image,
+        rpn=_style(model.first_stage_box_predictor_conv_hyperparams),
+        rpn_depth=model.first_stage_box_predictor_depth,
+        rpn_kernel=model.first_stage_box_predictor_kernel_size,
+        rpn_sample=(model.first_stage_minibatch_size, model.first_stage_positive_balance_fraction),
+        rpn_weights=(model.first_stage_objectness_loss_weight, model.first_stage_localization_loss_weight),
+        proposal_nms_iou=model.first_stage_nms_iou_threshold,
+        proposal_candidates=model.first_stage_nms_candidates,
+        proposals=model.first_stage_max_proposals,
+        crop_size=model.initial_crop_size,
+        pool=(model.maxpool_kernel_size, model.maxpool_stride),
+        head=_style(head.fc_hyperparams),
+        head_units=head.dense_units,
+        head_dropout=1 - head.dropout_keep_probability if head.use_dropout else 0.0,
+        head_sample=(model.second_stage_batch_size, model.second_stage_balance_fraction),
+        head_weights=(model.second_stage_classification_loss_weight, model.second_stage_localization_loss_weight),
+    )
+
+
+def _stage(start: float, optimizer: Any, clip: float) -> settings.Stage:
+    chosen = [(field.name, value) for field, value in optimizer.ListFields() if field.message_type]
+    if len(chosen) != 1:
+        raise Refused("optimizer", f"needs exactly one of: {', '.join(n for n in schema.OPTIMIZER if n.endswith('izer'))}")
+    [(kind, given)] = chosen
+    name, options = "Adagrad", {}
+    if kind == "momentum_optimizer":
+        name, options = "SGD", {"momentum": given.momentum_optimizer_value}
+    elif kind == "adam_optimizer":
+        name, options = "Adam", {"epsilon": given.epsilon, "weight_decay": given.weight_decay or None}
+    elif kind == "rms_prop_optimizer":
+        name, options = "RMSprop", {"momentum": given.momentum_optimizer_value, "rho": given.decay, "epsilon": given.epsilon}
+    schedule, rate = _required(given, "learning_rate")
+    return settings.Stage(start, name, options | {"global_clipnorm": clip or None}, functools.partial(SCHEDULES[schedule], rate))
+
+
+def _training(train: Any, epochs: int) -> settings.Training:
+    if not (train.num_steps or epochs):
+        raise Refused("train_config", "needs num_steps, or num_epochs in train_input_reader")
+    optimizers = [(0.0, train.optimizer), *((stage.from_share, stage.optimizer) for stage in train.later_stage)]
+    stages = [_stage(start, optimizer, train.gradient_clipping_by_norm) for start, optimizer in optimizers]
+    steps = [
+        augment.STEPS[name](**{field.name: value for field, value in options.ListFields()})
+        for name, options in map(protos.chosen, train.data_augmentation_options)
+        if name
+    ]
+    return settings.Training(train.batch_size, train.num_steps, epochs, tuple(sorted(stages, key=lambda s: s.start)), steps)
+
+
+def _inputs(reader: Any) -> settings.Inputs:
+    paths, weights = reader.tf_record_input_reader.input_path, reader.sample_from_datasets_weights
+    if weights and (len(weights) != len(paths) or not sum(weights)):
+        raise Refused("sample_from_datasets_weights", f"needs a weight for each of the {len(paths)} input_paths, not all 0")
+    return settings.Inputs(Path(reader.label_map_path), tuple(map(Path, paths)), tuple(weights))

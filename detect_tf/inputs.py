@@ -1,0 +1,111 @@
+"""Records in, training batches of fixed shape out. A batch depends only on the seed and the step."""
+
+import functools
+import glob
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+
+from detect_tf import augment, settings
+from detect_tf.augment import Sample
+from detect_tf.network import Batch, Network
+from tools import label_map, photos, records
+from tools.errors import UserError
+from tools.records import Example
+
+CACHE_BYTES = 2 << 30
+HEADROOM = 1.5  # Photos are kept this much larger than the input, for crops and zooms.
+
+
+def read_classes(pipeline: settings.Pipeline) -> list[str]:
+    if pipeline.train_inputs.label_map == Path() or not pipeline.train_inputs.records:
+        raise UserError(f"{pipeline.source}: train_input_reader needs a label_map_path and an input_path")
+    classes = label_map.read(path := pipeline.train_inputs.label_map)
+    if len(classes) != pipeline.model.classes:
+        raise UserError(f"{pipeline.source}: num_classes is {pipeline.model.classes}, but {path} has {len(classes)}")
+    if pipeline.eval_inputs and label_map.read(other := pipeline.eval_inputs.label_map) != classes:
+        raise UserError(f"{pipeline.source}: the label maps {path} and {other} differ")
+    return classes
+
+
+def read_sources(inputs: settings.Inputs, classes: Sequence[str]) -> list[list[Example]]:
+    """The examples of each `input_path`."""
+    sources = []
+    for pattern in inputs.records:
+        paths = [pattern] if pattern.exists() else sorted(map(Path, glob.glob(str(pattern))))  # noqa: PTH207
+        sources.append([example for path in paths or [pattern] for example in records.read(path, classes)])
+    return sources
+
+
+def load(example: Example, size: tuple[int, int]) -> Sample:
+    pixels = example.read_pixels(side := round(HEADROOM * max(size)))
+    pixels = photos.limit(pixels, round(side * max(pixels.shape[:2]) / min(pixels.shape[:2])))
+    return Sample(pixels, example.boxes.resized((1, 1), photos.size_of(pixels)))
+
+
+class Feed:
+    def __init__(
+        self,
+        network: Network,
+        sources: Sequence[list[Example]],
+        weights: Sequence[float],
+        training: settings.Training,
+        classes: Sequence[str],
+        seed: int,
+    ) -> None:
+        self.network, self.training, self.seed = network, training, seed
+        self.ids = {name: index for index, name in enumerate(classes, 1)}
+        self.examples = [example for source in sources for example in source]
+        sizes = np.array([len(source) for source in sources])
+        shares = np.array(weights or sizes, float) * (sizes > 0)
+        if not shares.sum():
+            raise UserError("the training records hold no photo to draw from")
+        self.sources = np.split(np.arange(len(self.examples)), np.cumsum(sizes)[:-1])
+        self.quotas = np.ceil(shares / shares.sum() * len(self.examples) - 1e-9).astype(int)
+        mixes = sum(isinstance(step, augment.Mix) for step in training.augmentations)
+        self.room = max(1, *(len(example.boxes) for example in self.examples)) * (1 + mixes)
+        self.cache: dict[int, Sample] = {}
+        self.cached_bytes = 0
+        self.epoch = functools.lru_cache(2)(self._epoch)
+
+    def _epoch(self, number: int) -> np.ndarray:
+        """Each source fills its quota, with none of its examples twice before all have had a turn."""
+        rng = np.random.default_rng([self.seed, 0, number])
+        parts = [np.resize(rng.permutation(source), quota) for source, quota in zip(self.sources, self.quotas, strict=True)]
+        return rng.permutation(np.concatenate(parts))
+
+    def _sample(self, index: int) -> Sample:
+        if index in self.cache:
+            return self.cache[index]
+        sample = load(self.examples[index], self.network.spec.size)
+        if self.cached_bytes < CACHE_BYTES:
+            self.cache[index] = sample
+            self.cached_bytes += sample.pixels.nbytes
+        return sample
+
+    def batch(self, step: int) -> tuple[Batch, list[str]]:
+        """The batch, and the names of its photos."""
+        rng, rows, names = np.random.default_rng([self.seed, 1, step]), [], []
+        for position in range(step * self.training.batch_size, (step + 1) * self.training.batch_size):
+            number, place = divmod(position, int(self.quotas.sum()))
+            order = self.epoch(number)
+            sample = self._sample(order[place])
+            for change in self.training.augmentations:
+                sample = change(sample, rng, lambda order=order: self._sample(rng.choice(order)))  # type: ignore[misc]
+            pixels, boxes = sample.resized(self.network.spec.size)
+            ids = np.array([self.ids[name] for name in boxes.names], np.int32)
+            rows.append({"pixels": pixels, **self.network.targets(boxes.xyxy.astype(np.float32), ids, self.room, rng)})
+            names.append(self.examples[order[place]].name)
+        return {key: np.stack([row[key] for row in rows]) for key in rows[0]}, names
+
+    def batches(self, first_step: int) -> Iterator[tuple[Batch, list[str]]]:
+        """Batches without end, made ahead of time while the model trains."""
+        with ThreadPoolExecutor(1) as pool:
+            waiting = deque(pool.submit(self.batch, step) for step in range(first_step, first_step + 2))
+            for step in count(first_step + 2):
+                waiting.append(pool.submit(self.batch, step))
+                yield waiting.popleft().result()

@@ -1,0 +1,69 @@
+"""`python -m detect_tf.model_main`: the training job, with the Object Detection API's flags."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+import click
+
+from detect_tf import checkpoint, config, settings
+from tools import files
+from tools.errors import UserError, clean_exit
+from tools.progress import say
+
+PATH, COUNT = click.Path(path_type=Path), click.IntRange(min=1)
+
+
+@click.command(context_settings={"show_default": True})
+@click.option("--pipeline_config_path", required=True, help="A pipeline.config file, or a shipped config's name.")
+@click.option("--model_dir", required=True, type=PATH, help="For checkpoints and TensorBoard logs. Training resumes here.")
+@click.option("--num_train_steps", type=COUNT, help="Stop at this step instead of the config's num_steps.")
+@click.option("--minutes", type=click.FloatRange(0, min_open=True), help="Fit the whole schedule into this time.")
+@click.option("--checkpoint_every_n", type=COUNT, default=1000, help="Steps between checkpoints; at most a minute passes.")
+@click.option("--checkpoint_dir", type=PATH, help="Only evaluate this folder's last checkpoint.")
+@click.option("--eval_timeout", type=float, default=0, help="With --checkpoint_dir, seconds to wait for a newer one.")
+@click.option("--num_workers", type=click.IntRange(1, 1), default=1, help="Training runs in one process.")
+@click.option("--seed", type=click.IntRange(0, 2**31), default=0, help="For the weights and the order of the photos.")
+@click.option("--alsologtostderr", is_flag=True, expose_value=False, help="Accepted, without effect.")
+def main(pipeline_config_path: str, model_dir: Path, checkpoint_dir: Path | None, **flags: Any) -> None:
+    """Train or evaluate the detector that a pipeline.config describes."""
+    with clean_exit():
+        pipeline = config.load(config.locate(pipeline_config_path))
+        if checkpoint_dir:
+            return watch(pipeline, checkpoint_dir, model_dir, flags["eval_timeout"])
+        with files.output_folder(model_dir):
+            from detect_tf import training
+
+            length = {"stop_at": flags["num_train_steps"], "minutes": flags["minutes"]}
+            training.train(pipeline, model_dir, flags["seed"], save_every=flags["checkpoint_every_n"], **length)
+
+
+def watch(pipeline: settings.Pipeline, checkpoint_dir: Path, model_dir: Path, timeout: float) -> None:
+    """Evaluate the last checkpoint, and each newer one that comes within `timeout` seconds."""
+    from detect_tf import detector, inputs, training
+
+    classes = inputs.read_classes(pipeline)
+    if not (examples := training.read_validation(pipeline, classes)):
+        raise UserError(f"{pipeline.source}: eval_input_reader gives no photos")
+    path, step, deadline = checkpoint_dir / checkpoint.LAST, None, time.monotonic() + timeout
+    while True:
+        if path.exists() and checkpoint.read_header(path).step != step:
+            model, writers = detector.Detector.load(path), dict[Path, Any]()
+            if model.header.classes != classes:
+                raise UserError(f"{path}: knows {model.header.classes}, but the label map has {classes}")
+            step, tags = model.header.step, training.evaluation_tags(training.validate(model, examples)[0])
+            training.log(model_dir / "eval", step, tags, writers)
+            writers[model_dir / "eval"].close()
+            click.echo("\n".join([f"Step {step}", *(f"{tag}: {value:.4f}" for tag, value in tags.items())]))
+            deadline = time.monotonic() + timeout
+        if time.monotonic() >= deadline:
+            break
+        time.sleep(1)
+    if step is None:
+        raise UserError(f"{path}: no such checkpoint")
+    if timeout:
+        say(f"No newer checkpoint came in {timeout:g} s")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""StyleGAN2-ADA in plain PyTorch: training, generation and metrics."""

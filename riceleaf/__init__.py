@@ -1,0 +1,1 @@
+"""The command, the workflow and the reports."""

@@ -1,0 +1,1 @@
+"""Photos, annotations, splits, records and scores. Imports no deep learning framework."""

@@ -1,0 +1,94 @@
+"""The one box type: pixels, xyxy, 0-based edges, on the upright photo.
+
+Functions that take `xp` run on NumPy or on `keras.ops`, so the input pipeline and the networks share them.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Boxes:
+    xyxy: np.ndarray  # [N, 4]
+    names: np.ndarray  # [N] class names
+    scores: np.ndarray  # [N], 1 for labels
+    difficult: np.ndarray  # [N], LabelImg's flag: stored and passed on, but trained and scored like any box
+
+    @staticmethod
+    def of(xyxy: Any = (), names: Any = (), scores: Any = None, difficult: Any = None) -> "Boxes":
+        corners = np.asarray(xyxy, np.float64).reshape(-1, 4)
+        if len(corners) != len(names):
+            raise ValueError(f"{len(corners)} boxes have {len(names)} names")
+        return Boxes(
+            corners,
+            np.array([str(name) for name in names], object),
+            np.ones(len(corners)) if scores is None else np.asarray(scores, np.float64),
+            np.zeros(len(corners), bool) if difficult is None else np.asarray(difficult, bool),
+        )
+
+    @staticmethod
+    def join(parts: Iterable["Boxes"]) -> "Boxes":
+        columns = zip(*(vars(part).values() for part in [Boxes.of(), *parts]), strict=True)
+        return Boxes(*(np.concatenate(column) for column in columns))
+
+    def __len__(self) -> int:
+        return len(self.xyxy)
+
+    def __getitem__(self, chosen: Any) -> "Boxes":
+        return Boxes(self.xyxy[chosen], self.names[chosen], self.scores[chosen], self.difficult[chosen])
+
+    def moved(self, xyxy: np.ndarray) -> "Boxes":
+        return replace(self, xyxy=xyxy)
+
+    def renamed(self, names: dict[str, str]) -> "Boxes":
+        return replace(self, names=np.array([names.get(name, name) for name in self.names], object))
+
+    def resized(self, old: Sequence[float], new: Sequence[float]) -> "Boxes":
+        """The boxes after their picture goes from one (width, height) to another."""
+        return self.moved(self.xyxy * [*new, *new] / [*old, *old])
+
+    def clipped(self, width: float, height: float) -> "Boxes":
+        return self.moved(self.xyxy.clip(0, [width, height, width, height]))
+
+    def oriented(self, orientation: int, width: float, height: float) -> "Boxes":
+        """The boxes after `orient` on their picture."""
+        x0, y0, x1, y1 = self.xyxy.T
+        if orientation & MIRROR:
+            x0, x1 = width - x1, width - x0
+        if orientation & FLIP:
+            y0, y1 = height - y1, height - y0
+        return self.moved(np.stack([y0, x0, y1, x1] if orientation & TRANSPOSE else [x0, y0, x1, y1], 1))
+
+    def commonest(self) -> str | None:
+        return Counter(self.names).most_common(1)[0][0] if len(self) else None
+
+
+# The eight flips and quarter turns are the sums of these three, applied in this order.
+MIRROR, FLIP, TRANSPOSE = 1, 2, 4
+
+
+def orient(pixels: np.ndarray, orientation: int) -> np.ndarray:
+    pixels = pixels[:: -1 if orientation & FLIP else 1, :: -1 if orientation & MIRROR else 1]
+    return pixels.swapaxes(0, 1) if orientation & TRANSPOSE else pixels
+
+
+def area(xyxy: Any) -> Any:
+    return (xyxy[..., 2] - xyxy[..., 0]) * (xyxy[..., 3] - xyxy[..., 1])
+
+
+def overlap(a: Any, b: Any, xp: Any = np) -> Any:
+    """Area shared by boxes that broadcast against each other."""
+    width = xp.minimum(a[..., 2], b[..., 2]) - xp.maximum(a[..., 0], b[..., 0])
+    height = xp.minimum(a[..., 3], b[..., 3]) - xp.maximum(a[..., 1], b[..., 1])
+    return xp.maximum(width, 0.0) * xp.maximum(height, 0.0)
+
+
+def iou(a: Any, b: Any, xp: Any = np) -> Any:
+    """[..., N, 4] and [..., M, 4] give [..., N, M]."""
+    a, b = a[..., :, None, :], b[..., None, :, :]
+    shared = overlap(a, b, xp)
+    return shared / xp.maximum(area(a) + area(b) - shared, 1e-9)

@@ -1,0 +1,60 @@
+"""Boxes on photos, and sheets of many pictures."""
+
+import colorsys
+import functools
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from tools import files, photos
+from tools.boxes import Boxes
+
+HUES = (0.98, 0.56, 0.14, 0.80, 0.07, 0.48, 0.66, 0.90)  # No greens: they would vanish on a leaf.
+
+
+@functools.cache
+def _font(size: int) -> ImageFont.FreeTypeFont:
+    """Matplotlib's DejaVu, which has the accents that Pillow's own font lacks."""
+    spec = find_spec("matplotlib")
+    assert spec and spec.origin
+    return ImageFont.truetype(Path(spec.origin).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf", size)
+
+
+def draw(pixels: np.ndarray, boxes: Boxes, classes: Sequence[str], scores: bool = True) -> np.ndarray:
+    """Each class is named once in a legend, so that names do not hide small lesions."""
+    image = Image.fromarray(pixels)
+    pen, size = ImageDraw.Draw(image), max(11, max(image.size) // 45)
+    legend = []
+    for index, name in enumerate(classes):
+        colour = tuple(round(255 * c) for c in colorsys.hsv_to_rgb(HUES[index % 8], 0.75 - 0.2 * (index // 8 % 3), 1))
+        mine = boxes[boxes.names == name]
+        for (x0, y0, x1, y1), score in zip(mine.xyxy, mine.scores, strict=True):
+            pen.rectangle((x0, y0, x1, y1), outline=colour, width=max(2, size // 8))
+            if scores and x1 - x0 > 2 * size:
+                corner = (x0 + 3, y0 + 2)
+                pen.text(corner, f"{score:.2f}", colour, _font(size), stroke_width=1, stroke_fill="black")
+        legend += [(f"{name} ×{len(mine)}", colour)] if len(mine) else []
+    for row, (text, colour) in enumerate(legend):
+        corner = (4, image.height - (row + 1) * (size + 4))
+        pen.text(corner, text, colour, _font(size), stroke_width=2, stroke_fill="black")
+    return np.asarray(image)
+
+
+def sheet(rows: Sequence[tuple[str, Sequence[np.ndarray]]], cell: int = 128) -> np.ndarray:
+    """A captioned row of square pictures for each entry."""
+    columns, caption = max(3, *(len(pictures) for _, pictures in rows)), 22
+    image = Image.new("RGB", (columns * (cell + 2) + 2, len(rows) * (cell + caption) + 2), "white")
+    for r, (title, pictures) in enumerate(rows):
+        top = r * (cell + caption)
+        ImageDraw.Draw(image).text((3, top + 4), title, "black", _font(13))
+        for c, pixels in enumerate(pictures):
+            image.paste(Image.fromarray(photos.resize(pixels, cell, cell)), (2 + c * (cell + 2), top + caption))
+    return np.asarray(image)
+
+
+def save_sheet(path: Path, pixels: np.ndarray) -> None:
+    """Marked, so that it is not taken for a photo when its folder is read as data."""
+    files.write(path, photos.png(pixels, {"sheet": True}))

@@ -1,0 +1,59 @@
+"""Progress bars, messages, and the clock that fits work into `--minutes`."""
+
+import os
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from tqdm import tqdm
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def say(message: str) -> None:
+    tqdm.write(message, file=sys.stderr)
+
+
+def bar(title: str, items: Iterable[Any] | None = None, **options: Any) -> tqdm:
+    """A bar with the time left. Short work shows nothing, and a log file gets a line each half minute."""
+    live = sys.stderr.isatty()
+    return tqdm(items, title, delay=1 if live else 10, mininterval=0.2 if live else 30, miniters=0, **options)
+
+
+def share_bar(title: str, done: float) -> tqdm:
+    """A bar from 0 to 1, for work whose length in steps is not known beforehand."""
+    layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}, {remaining} left{postfix}"
+    return bar(title, total=1.0, initial=done, bar_format=layout, smoothing=0.02)
+
+
+def in_threads(title: str, work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+    """`map` over all cores, with a bar. Only a few results wait at a time, since they may be whole photos."""
+    workers = min(os.cpu_count() or 1, 8)
+    with ThreadPoolExecutor(workers) as pool, bar(title, total=len(items)) as shown:
+        for start in range(0, len(items), 16 * workers):
+            for result in pool.map(work, items[start : start + 16 * workers]):
+                shown.update()
+                yield result
+
+
+@dataclass
+class Budget:
+    """How far a job is through its steps or its minutes, whichever run out first."""
+
+    steps: int | None
+    minutes: float | None
+    seconds_before: float = 0.0  # Spent before a resume.
+    started: float = field(default_factory=time.monotonic)
+
+    @property
+    def seconds(self) -> float:
+        return self.seconds_before + time.monotonic() - self.started
+
+    def share(self, step: int) -> float:
+        by_steps = step / self.steps if self.steps else 0.0
+        by_time = self.seconds / (60 * self.minutes) if self.minutes and step else 0.0
+        return min(max(by_steps, by_time), 1.0)

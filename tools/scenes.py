@@ -1,0 +1,2 @@
+def group(leaders):
+    return range(len(leaders))

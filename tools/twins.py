@@ -1,0 +1,84 @@
+"""Copies of one photo: exact, re-encoded, resized, flipped or quarter-turned.
+
+Each photo is reduced to a small grey thumbnail. A signature that flips and turns leave alone finds each one's few
+candidates in a k-d tree, and only those are compared, in all eight orientations.
+"""
+
+from collections.abc import Iterable, Sequence
+
+import cv2
+import numpy as np
+from scipy import fft, sparse, spatial
+
+from tools.boxes import orient
+
+SIDE = 32
+CANDIDATES = 8
+MIN_CORRELATION = 0.91  # Of the thumbnails' fine detail.
+
+
+def thumbnail(pixels: np.ndarray) -> np.ndarray:
+    return cv2.resize(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), (SIDE, SIDE), interpolation=cv2.INTER_AREA)
+
+
+def components(count: int, links: Iterable[Sequence[int]]) -> np.ndarray:
+    """A group number for each of `count` things, equal for those that `links` joins."""
+    a, b = np.array(list(links), int).reshape(-1, 2).T
+    return sparse.csgraph.connected_components(sparse.coo_array((np.ones(len(a)), (a, b)), (count, count)), False)[1]
+
+
+def group(thumbnails: Sequence[np.ndarray]) -> np.ndarray:
+    """A number for each thumbnail, equal for copies."""
+    groups = np.unique([_upright_bytes(t) for t in thumbnails], return_inverse=True)[1]
+    signatures = np.stack([_signature(t) for t in thumbnails])
+    # A photo with many copies fills its own candidate list, so search again among the groups until none merge.
+    while True:
+        leaders = np.unique(groups, return_index=True)[1]
+        merged = components(len(leaders), _links([thumbnails[i] for i in leaders], signatures[leaders]))
+        groups = merged[groups]
+        if merged.max() + 1 == len(leaders):
+            return groups
+
+
+def _upright_bytes(small: np.ndarray) -> bytes:
+    return min(orient(small, orientation).tobytes() for orientation in range(8))
+
+
+def _signature(small: np.ndarray) -> np.ndarray:
+    """Flips change only the signs of cosine coefficients, and transposing only their order."""
+    low = np.abs(fft.dctn(small.astype(np.float32), norm="ortho")[:6, :6])
+    signature = (low + low.T)[np.triu_indices(6)][1:]
+    return signature / (np.linalg.norm(signature) + 1e-6)
+
+
+def _blur(grey: np.ndarray) -> np.ndarray:
+    return cv2.GaussianBlur(grey, (0, 0), 1, borderType=cv2.BORDER_REFLECT)
+
+
+def _detail(small: np.ndarray) -> np.ndarray:
+    """Without its broad shapes, which different leaves on one background share."""
+    grey = small.astype(np.float32)
+    fine = grey - _blur(grey)
+    fine /= np.sqrt(_blur(fine * fine) + 2**2)  # Or one strong edge would outweigh all texture.
+    return fine / (np.linalg.norm(fine) + 1e-6)
+
+
+def correlations(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """How well each of the eight orientations of thumbnail `a` matches `b`, from -1 to 1."""
+    return _orientations(_detail(a)) @ _detail(b).ravel()
+
+
+def _orientations(detail: np.ndarray) -> np.ndarray:
+    return np.stack([orient(detail, orientation).ravel() for orientation in range(8)])
+
+
+def _links(thumbnails: Sequence[np.ndarray], signatures: np.ndarray) -> list[tuple[int, int]]:
+    details = np.stack([_detail(small) for small in thumbnails])
+    tree = spatial.KDTree(signatures)
+    _, nearest = tree.query(signatures, CANDIDATES + 1, eps=1, distance_upper_bound=0.15, workers=-1)
+    links = []
+    for i, row in enumerate(nearest):
+        if len(others := row[(row != i) & (row < len(details))]):
+            match = (details[others].reshape(len(others), -1) @ _orientations(details[i]).T).max(1)
+            links += [(i, j) for j in others[match >= MIN_CORRELATION]]
+    return links
