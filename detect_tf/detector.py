@@ -19,7 +19,7 @@ from tools.errors import UserError
 
 BATCH = 8
 SCORE_FLOOR = 0.001
-NMS_CANDIDATES = 10  # For each detection that a class may have.
+NMS_CANDIDATES = 5  # For each detection that a photo may have.
 
 
 def build(pipeline: settings.Pipeline) -> Network:
@@ -46,11 +46,12 @@ def restore(variables: dict[str, Any], path: Path) -> None:
 
 def select(xyxy: np.ndarray, scores: np.ndarray, classes: Sequence[str], rules: settings.Selection) -> Boxes:
     """NMS within each class, on one photo's boxes [N, K or 1, 4] and scores [N, K]. Best first."""
-    parts = []
+    parts, flat = [], scores.ravel()
+    best = np.argpartition(-flat, min(count := NMS_CANDIDATES * rules.max_total, len(flat) - 1))[:count]
+    rows, columns = np.divmod(best[flat[best] > max(rules.min_score, SCORE_FLOOR)], len(classes))
     for k, name in enumerate(classes):
         own = xyxy[:, min(k, xyxy.shape[1] - 1)]
-        above = np.flatnonzero((scores[:, k] > max(rules.min_score, SCORE_FLOOR)) & (area(own) > 0))
-        above = above[np.argsort(-scores[above, k], kind="stable")[: NMS_CANDIDATES * rules.max_per_class]]
+        above = np.sort(rows[(columns == k) & (area(own[rows]) > 0)])
         xywh = np.concatenate([own[above, :2], own[above, 2:] - own[above, :2]], 1).astype(np.float64)
         kept = above[np.array(cv2.dnn.NMSBoxes(xywh, scores[above, k], 0, rules.nms_iou), int)[: rules.max_per_class]]
         parts.append(Boxes.of(own[kept], [name] * len(kept), scores[kept, k]))
@@ -71,10 +72,16 @@ class Detector:
         restore(named_weights(network), path)
         return Detector(network, header)
 
-    def detect(self, pictures: Iterable[np.ndarray]) -> Iterator[Boxes]:
-        """Boxes for each RGB picture, in its own pixels, best first, down to very low scores."""
+    def detect(self, pictures: Iterable[np.ndarray], sizes: Sequence[tuple[int, int]] = ()) -> Iterator[Boxes]:
+        """Boxes for each RGB picture, best first, down to very low scores.
+
+        They are in the picture's own pixels, or in those of `sizes`: the widths and heights before any shrinking.
+        """
         spec = self.network.spec
-        inputs = ((photos.resize(pixels, *spec.size), photos.size_of(pixels)) for pixels in pictures)
+        inputs = (
+            (photos.resize(pixels, *spec.size), sizes[index] if sizes else photos.size_of(pixels))
+            for index, pixels in enumerate(pictures)
+        )
         while chunk := list(itertools.islice(inputs, BATCH)):
             batch = np.zeros((BATCH, spec.size[1], spec.size[0], 3), np.uint8)
             batch[: len(chunk)] = [pixels for pixels, _ in chunk]

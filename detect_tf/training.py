@@ -25,9 +25,9 @@ SAVE_SECONDS = 60
 
 def validate(model: detector.Detector, examples: Sequence[Example]) -> tuple[dict[str, float], float]:
     """mAP at several IoUs, and the score threshold with the best F1."""
-    size = model.network.spec.size
-    found = model.detect(inputs.load(example, size).resized(size).pixels for example in examples)
-    matches = ap.match([example.boxes.resized((1, 1), size) for example in examples], list(found), model.header.classes)
+    side = 2 * max(model.network.spec.size)
+    found = model.detect((example.read_pixels(side) for example in examples), [(1, 1)] * len(examples))
+    matches = ap.match([example.boxes for example in examples], list(found), model.header.classes)
     means = ap.mean_ap(matches).tolist()
     scores = {"mAP": float(np.mean(means)), "mAP50": means[ap.AT_50], "mAP70": means[ap.AT_70], "mAP75": means[ap.AT_75]}
     return scores, ap.best_threshold(matches)
@@ -118,9 +118,14 @@ class Job:
             self._save(BEST)
 
     def run(
-        self, steps: int | None = None, minutes: float | None = None, stop_at: int | None = None, save_every: int = 1000
+        self, steps: int | None = None, minutes: float | None = None, stop_at: int | None = None, save_every: int = 1000, spent: float = 0.0
     ) -> Header:
-        """Stretch or squeeze the config's schedule into `steps` or `minutes`. `stop_at` only cuts it short."""
+        """Stretch or squeeze the config's schedule into `steps` or `minutes`. `stop_at` only cuts it short.
+
+        `spent` is the seconds of `minutes` that went on preparation.
+        """
+        if minutes:
+            minutes = max(minutes - spent / 60, minutes / 2)
         self.length = max(self.length, stop_at or 0)
         budget = Budget(steps or (None if minutes else self.length), minutes, self.header.seconds)
         try:

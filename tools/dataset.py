@@ -22,6 +22,7 @@ class Photo:
     boxes: Boxes | None  # None when unlabelled; empty for a leaf labelled as having nothing to find.
     subject: str | None = None  # The class of the photo as a whole.
     generator: str | None = None  # Set for a synthetic image: a key into its folder's provenance file.
+    label_file: Path | None = None
     proposal: labels.Proposal | None = None  # Set when the labels are a detector's.
     twin: int = -1  # Shared by copies of one photo.
     scene: int = -1  # Shared by copies and re-shoots of one leaf.
@@ -123,6 +124,7 @@ def _read_one(
     if proposal and not proposal.usable:
         boxes, repairs = None, ["doubtful model-made labels left out"]
     photo = Photo(path, root, picture.size, files.digest(content), boxes, proposal=proposal)
+    photo.label_file = stated.source if stated else None
     photo.subject, photo.generator = picture.mark.get("class"), picture.mark.get("generator")
     photo.thumbnail = twins.thumbnail(picture.pixels)
     return photo, [(repair, stated.source) for repair in repairs if stated], []

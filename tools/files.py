@@ -90,6 +90,11 @@ def digest(value: Any) -> str:
     return hashlib.sha256(value if isinstance(value, bytes) else json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
+def digest_file(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def check_format(path: Path, found: int, known: int) -> None:
     if found > known:
         raise UserError(f"{path}: format {found} comes from a newer riceleaf; this one reads up to {known}")

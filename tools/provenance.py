@@ -23,6 +23,14 @@ def record(folder: Path, digests: Iterable[str]) -> str:
     return key
 
 
+def carry(sources: Iterable[Path], out: Path) -> None:
+    """Bring the records along when images are copied out of `sources`."""
+    for source in sources:
+        above = (path for folder in source.resolve().parents for path in folder.glob(f"{FOLDER}/*.json"))
+        for path in [*source.rglob(f"{FOLDER}/*.json"), *above]:
+            files.write(out / FOLDER / path.name, path.read_bytes())
+
+
 def check(photos: Sequence[Photo]) -> None:
     held_out = {photo.digest: photo for photo in photos if photo.split in ("val", "test")}
     makers = {}

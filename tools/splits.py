@@ -38,7 +38,9 @@ def find_groups(data: Dataset) -> None:
     for photo, twin in zip(photos, twins.group([photo.thumbnail for photo in photos]), strict=True):
         photo.twin = int(twin)
     copies = members(photos, "twin")
-    leaders = [min(group, key=lambda photo: photo.digest) for group in copies]
+    # In an order of their content, so that the approximate search gives the same scenes whatever the files' names.
+    copies.sort(key=lambda group: min(photo.digest for photo in group))
+    leaders = [min(group, key=lambda photo: photo.digest).path for group in copies]
     for group, scene in zip(copies, scenes.group(leaders), strict=True):
         for photo in group:
             photo.scene = int(scene)

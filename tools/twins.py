@@ -51,29 +51,28 @@ def _signature(small: np.ndarray) -> np.ndarray:
     return signature / (np.linalg.norm(signature) + 1e-6)
 
 
-def _blur(grey: np.ndarray) -> np.ndarray:
-    return cv2.GaussianBlur(grey, (0, 0), 1, borderType=cv2.BORDER_REFLECT)
-
-
-def _detail(small: np.ndarray) -> np.ndarray:
+def detail(grey: np.ndarray, sigma: float = 1) -> np.ndarray:
     """Without its broad shapes, which different leaves on one background share."""
-    grey = small.astype(np.float32)
-    fine = grey - _blur(grey)
-    fine /= np.sqrt(_blur(fine * fine) + 2**2)  # Or one strong edge would outweigh all texture.
+
+    def blur(values: np.ndarray) -> np.ndarray:
+        return cv2.GaussianBlur(values, (0, 0), sigma, borderType=cv2.BORDER_REFLECT)
+
+    fine = grey - blur(grey.astype(np.float32))
+    fine /= np.sqrt(blur(fine * fine) + 2**2)  # Or one strong edge would outweigh all texture.
     return fine / (np.linalg.norm(fine) + 1e-6)
 
 
 def correlations(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """How well each of the eight orientations of thumbnail `a` matches `b`, from -1 to 1."""
-    return _orientations(_detail(a)) @ _detail(b).ravel()
+    return _orientations(detail(a)) @ detail(b).ravel()
 
 
-def _orientations(detail: np.ndarray) -> np.ndarray:
-    return np.stack([orient(detail, orientation).ravel() for orientation in range(8)])
+def _orientations(square: np.ndarray) -> np.ndarray:
+    return np.stack([orient(square, orientation).ravel() for orientation in range(8)])
 
 
 def _links(thumbnails: Sequence[np.ndarray], signatures: np.ndarray) -> list[tuple[int, int]]:
-    details = np.stack([_detail(small) for small in thumbnails])
+    details = np.stack([detail(small) for small in thumbnails])
     tree = spatial.KDTree(signatures)
     _, nearest = tree.query(signatures, CANDIDATES + 1, eps=1, distance_upper_bound=0.15, workers=-1)
     links = []

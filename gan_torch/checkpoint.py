@@ -1,0 +1,79 @@
+"""A GAN run's folder. Its files hold only tensors and plain values, and run no code when loaded."""
+
+import dataclasses
+import io
+import pickle
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from gan_torch.generator import Generator
+from gan_torch.photos import RealPhotos
+from gan_torch.settings import Settings
+from gan_torch.trainer import best_device
+from tools import files
+from tools.errors import UserError
+
+FORMAT = 1
+STATE, PHOTOS = "checkpoint.pt", "photos.pt"
+
+
+@dataclass
+class Header:
+    settings: Settings
+    classes: list[str]
+    data: str  # See `photos.identity`.
+    seed: int
+    step: int = 0
+    seconds: float = 0.0
+    curve: list[dict[str, float]] = field(default_factory=list)
+
+    @property
+    def kimg(self) -> float:
+        return self.step * self.settings.batch / 1000
+
+
+def _save(path: Path, content: dict[str, Any]) -> None:
+    torch.save({"format": FORMAT, **content}, buffer := io.BytesIO())
+    files.write(path, buffer.getvalue())
+
+
+def _load(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        raise UserError(f"{path.parent}: no {path.name} here. Give the --out folder of `riceleaf gan train`")
+    try:
+        content = torch.load(path, "cpu", weights_only=True)
+        files.check_format(path, content.pop("format"), FORMAT)
+    except (RuntimeError, pickle.UnpicklingError, EOFError, OSError, KeyError, AttributeError, IndexError):
+        raise UserError(f"{path}: damaged, or not a riceleaf GAN") from None
+    return dict(content)
+
+
+def save(run: Path, header: Header, weights: dict[str, Any], optimizers: dict[str, Any]) -> None:
+    _save(run / STATE, {"header": dataclasses.asdict(header), "weights": weights, "optimizers": optimizers})
+
+
+def load(run: Path) -> tuple[Header, dict[str, Any], dict[str, Any]]:
+    content = _load(run / STATE)
+    header = Header(**content["header"] | {"settings": Settings(**content["header"]["settings"])})
+    return header, content["weights"], content["optimizers"]
+
+
+def load_generator(run: Path) -> tuple[Header, Generator]:
+    """The moving average, which makes better images than the generator that trains."""
+    header, weights, _ = load(run)
+    generator = Generator(header.settings, len(header.classes))
+    generator.load_state_dict({k.removeprefix("average."): v for k, v in weights.items() if k.startswith("average.")})
+    return header, generator.requires_grad_(False).to(best_device())
+
+
+def save_photos(run: Path, real: RealPhotos) -> None:
+    """Kept with the run, so that the filter and the metrics use exactly the training photos, wherever DATA goes."""
+    _save(run / PHOTOS, {k: v if isinstance(v, list) else torch.from_numpy(v) for k, v in vars(real).items()})
+
+
+def load_photos(run: Path) -> RealPhotos:
+    content: dict[str, Any] = {k: v if isinstance(v, list) else v.numpy() for k, v in _load(run / PHOTOS).items()}
+    return RealPhotos(**content)

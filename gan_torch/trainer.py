@@ -1,0 +1,98 @@
+"""Everything that learns in a GAN, and one step of it."""
+
+import copy
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from gan_torch import losses
+from gan_torch.ada import Augment
+from gan_torch.discriminator import Discriminator
+from gan_torch.generator import Generator
+from gan_torch.settings import Settings
+
+ADA_EVERY = 4
+PATH_LENGTH_DECAY = 0.01
+EMA_RAMP = 0.05  # Early on, the average's half-life is this share of the images seen.
+
+
+def best_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def seed_torch(*parts: int) -> None:
+    """All randomness follows from the seed and the step, so a resumed run repeats an unbroken one."""
+    torch.manual_seed(int(np.random.SeedSequence(parts).generate_state(1)[0]))
+
+
+def _adam(network: nn.Module, rate: float, lazy_every: int) -> torch.optim.Adam:
+    """The lazy regulariser's extra steps share this optimiser, so the rate and betas shrink to match."""
+    k = lazy_every / (lazy_every + 1)
+    return torch.optim.Adam(network.parameters(), rate * k, (0.0, 0.99**k))
+
+
+class Trainer(nn.Module):
+    mean_path_length: Tensor
+    real_signs: Tensor
+
+    def __init__(self, settings: Settings, classes: int, device: torch.device) -> None:
+        super().__init__()
+        self.settings = settings
+        self.generator, self.discriminator = Generator(settings, classes), Discriminator(settings, classes)
+        self.average = copy.deepcopy(self.generator).requires_grad_(False)
+        self.augment = Augment(settings.size)
+        self.register_buffer("mean_path_length", torch.zeros([]))
+        self.register_buffer("real_signs", torch.zeros([]))
+        self.to(device)
+        self.optimizers = {
+            "generator": _adam(self.generator, settings.learning_rate, settings.path_length_every),
+            "discriminator": _adam(self.discriminator, settings.learning_rate, settings.r1_every),
+        }
+
+    def critic(self, images: Tensor, labels: Tensor) -> Tensor:
+        return self.discriminator(self.augment(images), labels)
+
+    def _learn(self, name: str, loss: Tensor) -> None:
+        self.optimizers[name].zero_grad()
+        loss.backward(inputs=list(self.get_submodule(name).parameters()))
+        self.optimizers[name].step()
+
+    def _fake(self, labels: Tensor) -> Tensor:
+        return self.generator.synthesis(self.generator.styles(labels, self.settings.style_mixing))
+
+    def step(self, index: int, real: Tensor, labels: Tensor) -> dict[str, Tensor]:
+        settings = self.settings
+        self.discriminator.requires_grad_(False)
+        fake = self._fake(labels)
+        self._learn("generator", generator_loss := losses.generator_loss(self.critic, fake, labels))
+        if index % settings.path_length_every == 0:
+            styles = self.generator.styles(labels[: len(labels) // 2], settings.style_mixing)
+            lengths = losses.path_lengths(self.generator.synthesis, styles)
+            self.mean_path_length.lerp_(lengths.detach().mean(), PATH_LENGTH_DECAY)
+            penalty = (lengths - self.mean_path_length).square().mean()
+            self._learn("generator", penalty * settings.path_length_weight * settings.path_length_every)
+
+        self.discriminator.requires_grad_(True)
+        with torch.no_grad():
+            fake = self._fake(labels)
+        discriminator_loss, signs = losses.discriminator_loss(self.critic, fake, real, labels)
+        self._learn("discriminator", discriminator_loss)
+        if index % settings.r1_every == 0:
+            self._learn("discriminator", losses.r1_penalty(self.critic, real, labels) * settings.r1_gamma * settings.r1_every)
+
+        self._follow(index + 1, signs)
+        return {"generator_loss": generator_loss.detach(), "discriminator_loss": discriminator_loss.detach(), "real_signs": signs}
+
+    @torch.no_grad()
+    def _follow(self, steps: int, signs: Tensor) -> None:
+        """Update the moving average of the generator, and p."""
+        settings = self.settings
+        half_life = min(10_000 * settings.batch / 32, EMA_RAMP * steps * settings.batch)
+        weight = 1 - 0.5 ** (settings.batch / half_life)
+        torch._foreach_lerp_(list(self.average.parameters()), list(self.generator.parameters()), weight)
+        self.real_signs += signs / ADA_EVERY
+        if steps % ADA_EVERY == 0:
+            change = ADA_EVERY * settings.batch / (1000 * settings.ada_kimg)
+            self.augment.steer(self.real_signs, settings.ada_target, change, settings.ada_max)
+            self.real_signs.zero_()

@@ -1,0 +1,3 @@
+from riceleaf.cli import main
+
+main()

@@ -1,0 +1,26 @@
+"""The `riceleaf` command."""
+
+import click
+
+from riceleaf.commands import data, gan, models, pipeline
+from tools.errors import clean_exit
+
+COMMANDS = [
+    *(pipeline.demo, pipeline.run),
+    *(data.fetch, data.annotate, data.check, data.convert, data.records, data.filter_),
+    *(gan.gan, models.label, models.train, models.evaluate, models.detect),
+]
+
+
+@click.group(commands=COMMANDS, context_settings={"show_default": True, "help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="riceleaf")
+def cli() -> None:
+    """Train a leaf disease detector from labelled photos, and find out whether a GAN helps.
+
+    Start with `riceleaf demo --out demo`, then `riceleaf run PHOTOS --out results --minutes 45`.
+    """
+
+
+def main() -> None:
+    with clean_exit():
+        cli(prog_name="riceleaf")

@@ -1,0 +1,115 @@
+"""Commands on photos and labels. None of them loads a deep learning framework."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from riceleaf import environments
+from riceleaf.commands import options
+from tools.errors import UserError, listing
+
+
+@click.command()
+@options.split_data
+@options.out("the records, the label map and split.csv. [default: ./tfrecords]", required=False)
+def records(out: Path | None, **reading: Any) -> None:
+    """Split DATA by scene, and write TFRecords for the Object Detection API."""
+    from tools import files, records
+
+    data = options.read_split(out := out or Path("tfrecords"), **reading)
+    with files.output_folder(out):
+        counts = records.write_splits(out, data.photos)
+        options.keep_split(data, out, reading["split"], reading["seed"])
+    click.echo(f"Wrote {', '.join(f'{count} {split}' for split, count in counts.items())} photos to {out}")
+
+
+@click.command()
+@options.split_data
+@options.out("check.html. [default: ./check]", required=False)
+@click.option("--json", "as_json", is_flag=True, help="Print the findings as JSON.")
+@click.option("--input-size", type=options.COUNT, default=256, help="The model's input side, for the sizes of boxes.")
+def check(
+    data: tuple[Path, ...],
+    split: tuple[Path, ...],
+    aliases: Path | None,
+    out: Path | None,
+    as_json: bool,
+    input_size: int,
+    skip_bad: bool,
+    seed: int,
+) -> None:
+    """Say what is in DATA, what was repaired, and what is wrong."""
+    from riceleaf import check_page, findings
+    from tools import dataset, files, splits
+
+    options.keep_apart(out := out or Path("check"), data)
+    found = dataset.read(data, aliases)
+    if split:
+        splits.find_groups(found)
+        splits.apply(found, split)
+    else:
+        splits.assign(found, seed=seed)
+    result = findings.gather(found, input_size)
+    click.echo(json.dumps(result, indent=1) if as_json else findings.as_text(result))
+    with files.output_folder(out):
+        files.write(out / "check.html", check_page.render(found, result))
+    click.echo(f"Pictures are in {out / 'check.html'}", err=True)
+    if faults := ([] if skip_bad else found.problems) + [f"copies in two splits: {line}" for line in result["leaks"]]:
+        raise UserError(listing(f"{len(faults)} fault(s) would stop training", faults))
+
+
+@click.command()
+@options.data
+@options.out("the upright photos and their labels")
+@click.option("--to", "kind", required=True, type=click.Choice(["voc", "coco", "yolo"]), help="The format to write.")
+@options.aliases
+@options.skip_bad
+def convert(data: tuple[Path, ...], out: Path, kind: str, **reading: Any) -> None:
+    """Copy DATA's labelled photos, upright, with their labels in another format."""
+    from tools import convert, dataset
+
+    options.keep_apart(out, data)
+    found = dataset.load(data, **reading)
+    convert.write(found, out, kind)
+    boxes = sum(len(photo.boxes) for photo in found.photos if photo.boxes)
+    click.echo(f"Wrote {len(found.labelled)} photos with {boxes} boxes to {out}")
+
+
+@click.command("filter")
+@click.argument("folder", metavar="DIR", type=options.PATH)
+@options.out("copies of the sharp images, and sharpness.csv")
+@click.option("--threshold", type=options.Amount(0), default=100, help="Keep a Laplacian variance above this.")
+@options.skip_bad
+def filter_(folder: Path, out: Path, threshold: float, skip_bad: bool) -> None:
+    """Copy the images that pass the first paper's blur filter, with any VOC XML beside them."""
+    from tools import sifting
+
+    options.keep_apart(out, (folder,))
+    kept, total = sifting.sift(folder, out, threshold, skip_bad)
+    click.echo(f"Kept {kept} of {total} images. See {out / sifting.SHEET}")
+
+
+@click.command()
+@click.argument("folder", metavar="DIR", type=options.PATH)
+@click.option("--classes", "class_list", type=options.PATH, help="A file with one class name per line, to offer too.")
+def annotate(folder: Path, class_list: Path | None) -> None:
+    """Open DIR in LabelImg. Model-made labels come first, the most doubtful at the top."""
+    environments.require("labelImg", "annotate")
+    from riceleaf import annotation
+
+    application, _window = annotation.open_window(folder, class_list)
+    application.exec_()
+
+
+@click.command()
+@click.argument("name", type=click.Choice(["field"]))
+@options.out("the photos. [default: ./data/field]", required=False)
+@click.option("--url", help="A mirror of the authors' zip archive. Its content is checked all the same.")
+def fetch(name: str, out: Path | None, url: str | None) -> None:
+    """Download a public set of labelled rice leaf photos."""
+    from tools import fetch
+
+    fetch.download(fetch.FIELD, out := out or Path("data", name), url)
+    click.echo(f"{fetch.FIELD.credit}\nNext: riceleaf run {out} --out runs/{name} --minutes 45")

@@ -1,0 +1,117 @@
+"""Commands that train or use a detector."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from riceleaf import environments
+from riceleaf.commands import options
+from tools.errors import UserError
+
+if TYPE_CHECKING:
+    from detect_tf.detector import Detector
+
+min_score = click.option(
+    "--min-score", type=options.Amount(0, 1), help="Leave out weaker boxes. [default: what gave the best F1 on validation]"
+)
+
+
+def _load(model: Path) -> "Detector":
+    environments.require("keras", "det")
+    from detect_tf import checkpoint
+
+    checkpoint.read_header(checkpoint.locate(model))  # A wrong path should fail before the slow import.
+    from detect_tf.detector import Detector
+
+    return Detector.load(model)
+
+
+@click.command()
+@options.split_data
+@options.out("the model, its records and its logs. Running again resumes")
+@click.option("--config", "name", default="ssd_light", help="A shipped config's name, or a pipeline.config file.")
+@options.minutes
+@click.option("--steps", type=options.COUNT, help="Fit the whole schedule into this many steps.")
+def train(out: Path, name: str, minutes: float | None, steps: int | None, **reading: Any) -> None:
+    """Write records from DATA and train one detector on them."""
+    environments.require("keras", "det")
+    from detect_tf import config
+    from tools import dataset, files, records
+    from tools.progress import Budget
+
+    clock = Budget(None, None)
+    config.load(template := config.locate(name))
+    data = options.read_split(out, **reading)
+    with files.output_folder(out):
+        options.keep_split(data, out, reading["split"], reading["seed"])
+        records.write_splits(folder := out.resolve() / "tfrecords", data.photos)
+        text = config.for_records(template, len(dataset.class_names([p for p in data.photos if p.split])), folder)
+        if template.resolve() != (path := out / "pipeline.config").resolve():
+            files.write(path, text)
+        from detect_tf import training
+
+        training.train(config.parse(text, str(path)), out, reading["seed"], steps=steps, minutes=minutes, spent=clock.seconds)
+    click.echo(f"Next: riceleaf evaluate {out}, or riceleaf detect PHOTOS --model {out}")
+
+
+@click.command()
+@click.argument("model", type=options.PATH)
+@click.argument("data", nargs=-1, type=options.PATH)
+@click.option("--split", type=options.PATH, multiple=True, help="With DATA: a CSV with the columns file,split per folder.")
+@click.option("--on", type=click.Choice(["train", "val", "test"]), default="test", help="The split to score.")
+@options.out("the scores and pictures. [default: MODEL/evaluation]", required=False)
+@options.aliases
+@options.skip_bad
+def evaluate(model: Path, data: tuple[Path, ...], split: tuple[Path, ...], on: str, out: Path | None, **reading: Any) -> None:
+    """AP per class, the confusion matrix and curves, on MODEL's own test photos or on DATA."""
+    detector = _load(model)
+    from riceleaf import evaluation
+    from tools import files
+
+    folder = model if model.is_dir() else model.parent
+    if data:
+        cases = evaluation.from_folders(data, split, on, detector.header, **reading)
+    else:
+        cases = evaluation.from_records(folder / "tfrecords", on)
+    result = evaluation.evaluate(detector, evaluation.unseen(cases, detector.header) if on != "train" else cases)
+    options.keep_apart(out := out or folder / "evaluation", data)
+    with files.output_folder(out):
+        result.save(out)
+    click.echo(f"{result.table()}\nCurves, the confusion matrix and examples are in {out}")
+
+
+@click.command()
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=options.PATH)
+@options.model
+@click.option("--csv", "table", type=options.PATH, help="For the boxes. [default: OUT/detections.csv]")
+@options.out("photos with their boxes drawn. [default: ./detections]", required=False)
+@click.option("--no-pictures", is_flag=True, help="Write only the CSV.")
+@min_score
+def detect(
+    paths: tuple[Path, ...], model: Path, table: Path | None, out: Path | None, no_pictures: bool, min_score: float | None
+) -> None:
+    """Find lesions in photos, or in folders of them."""
+    from riceleaf import detection
+
+    named = detection.gather(paths)
+    options.keep_apart(out := out or Path("detections"), tuple(path for path in paths if path.is_dir()))
+    if table and (table.is_dir() or table.suffix.lower() in detection.NOT_FOR_TABLES):
+        raise UserError(f"{table}: --csv needs the name of a CSV file")
+    detection.detect(_load(model), named, table or out / "detections.csv", None if no_pictures else out, min_score)
+
+
+@click.command()
+@click.argument("folder", metavar="DIR", type=options.PATH)
+@options.model
+@min_score
+@options.skip_bad
+def label(folder: Path, model: Path, min_score: float | None, skip_bad: bool) -> None:
+    """Propose boxes as unverified VOC XML beside each image. A person's labels are never replaced."""
+    from riceleaf import labelling
+    from tools import dataset
+
+    photos = dataset.load([folder], skip_bad=skip_bad).photos
+    counts = labelling.label(folder, photos, _load(model), min_score)
+    click.echo(", ".join(f"{count} {outcome}" for outcome, count in counts.items()))
+    click.echo(f"To review them, the most doubtful first: riceleaf annotate {folder}")

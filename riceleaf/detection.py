@@ -1,0 +1,75 @@
+"""`riceleaf detect`: boxes for many photos, as a CSV and as pictures."""
+
+import contextlib
+import itertools
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tqdm import tqdm
+
+from tools import drawing, files, photos, tables, voc
+from tools.errors import UserError, explain, listing
+from tools.progress import in_threads
+
+if TYPE_CHECKING:
+    from detect_tf.detector import Detector
+
+NOT_FOR_TABLES = photos.SUFFIXES | {".xml", ".json", ".safetensors"}
+PICTURE_SIDE = 1600
+CHUNK = 16
+NAMED_PHOTOS = 20  # With more, only totals are printed.
+
+
+def gather(paths: Sequence[Path]) -> dict[str, Path]:
+    """Photos by their name in the CSV: relative to the folder given, or the path as given where names would clash."""
+    pairs = []
+    for path in paths:
+        if not path.exists():
+            raise UserError(f"{path}: no such file or folder")
+        inside = [(p.relative_to(path).as_posix(), p) for p in files.walk(path) if photos.is_photo(p)] if path.is_dir() else None
+        if inside == []:
+            raise UserError(f"{path}: no photos found")
+        pairs += inside or [(path.name, path)]
+    uses = Counter(name for name, _ in set(pairs))
+    return {name if uses[name] == 1 else path.as_posix(): path for name, path in pairs}
+
+
+def detect(detector: "Detector", named: dict[str, Path], table: Path, out: Path | None, min_score: float | None) -> None:
+    """Files that cannot be read are reported at the end, after the others' results are safe."""
+    min_score = detector.header.min_score if min_score is None else min_score
+    side = max(*detector.network.spec.size, PICTURE_SIDE // 2)
+
+    def read(name: str) -> tuple[str, photos.Picture | str]:
+        try:
+            return name, photos.read(named[name], side)
+        except (UserError, OSError) as error:
+            return name, explain(error)
+
+    rows, problems, diagnoses = list[list[Any]](), list[str](), Counter[str]()
+    results = in_threads("Detecting", read, list(named))
+    with files.output_folder(out) if out else contextlib.nullcontext():
+        while chunk := list(itertools.islice(results, CHUNK)):
+            problems += [result for _, result in chunk if isinstance(result, str)]
+            good = [(name, result) for name, result in chunk if not isinstance(result, str)]
+            found = detector.detect((picture.pixels for _, picture in good), [picture.size for _, picture in good])
+            for (name, picture), boxes in zip(good, found, strict=True):
+                boxes = boxes[boxes.scores >= min_score]
+                cells = zip(boxes.names, boxes.scores.round(4).tolist(), boxes.xyxy.round(1).tolist(), strict=True)
+                rows += [[name, kind, score, *xyxy] for kind, score, xyxy in cells] or [[name, *[""] * 6]]
+                diagnoses[boxes.names[0] if len(boxes) else "nothing found"] += 1
+                if len(named) <= NAMED_PHOTOS:
+                    counts = ", ".join(f"{count} {kind}" for kind, count in Counter(boxes.names).items())
+                    tqdm.write(f"{name}: {counts or 'nothing found'}")
+                if out:
+                    small = photos.limit(picture.pixels, PICTURE_SIDE)
+                    drawn = drawing.draw(small, boxes.resized(picture.size, photos.size_of(small)), detector.header.classes)
+                    inside = [part for part in Path(name).parts if part not in ("..", Path(name).anchor)]
+                    files.write(out / f"{Path(*inside)}.boxes.jpg", photos.jpeg(drawn, 88))
+        tables.write_csv(table, ["file", "class", "score", *voc.CORNERS], rows)
+    summary = ", ".join(f"{count} {kind}" for kind, count in diagnoses.most_common()) or "none"
+    print(f"Photos by their best box, from a score of {min_score:g}: {summary}")
+    print(f"Boxes are in {table}" + (f", pictures in {out}" if out else ""))
+    if problems:
+        raise UserError(listing(f"{len(problems)} file(s) could not be read", problems))

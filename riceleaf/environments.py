@@ -1,0 +1,54 @@
+"""Finding the Python that has each framework."""
+
+import os
+import shutil
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+from tools.errors import UserError
+
+GAN_ENVIRONMENTS = ("gan", "riceleaf-gan")  # As `make envs` and conda name them.
+
+
+def require(module: str, extra: str) -> None:
+    if not find_spec(module):
+        raise UserError(f'this needs {module}. In the riceleaf checkout, run: pip install ".[{extra}]"')
+
+
+def gan_python(given: str | None) -> str:
+    if given:
+        if not (found := shutil.which(given)):
+            raise UserError(f"{given}: no such Python (from --gan-python or RICELEAF_GAN_PYTHON)")
+        return str(Path(found).absolute())
+    if find_spec("torch"):
+        return sys.executable
+    program = Path(sys.executable).relative_to(sys.prefix) if sys.executable.startswith(sys.prefix) else "bin/python"
+    for name in GAN_ENVIRONMENTS:
+        if (beside := Path(sys.prefix).parent / name / program).exists():
+            return str(beside)
+    raise UserError(
+        'the GAN needs PyTorch. Run `make envs`, or pip install ".[gan]" here, or name its environment with --gan-python'
+    )
+
+
+def gan_has_gpu(python: str) -> bool:
+    """Also proves that `python` can run the GAN, before anything long has started."""
+    probe = "import gan_torch.trainer as t; print(t.best_device().type)"
+    result = subprocess.run([python, "-P", "-c", probe], capture_output=True, text=True, check=False)
+    if result.returncode:
+        cause = (result.stderr.strip().splitlines() or ["it failed"])[-1]
+        raise UserError(f'{python}: cannot run the GAN ({cause}). In that environment, run: pip install ".[gan]"')
+    return result.stdout.strip() == "cuda"
+
+
+def move_to_gan_environment(given: str | None) -> None:
+    """Hand the present command over to the GAN's Python, unless this is it."""
+    if (python := gan_python(given)) == sys.executable or os.environ.pop("RICELEAF_MOVED", None):
+        return require("torch", "gan")
+    command = [python, "-P", "-m", "riceleaf", *sys.argv[1:]]
+    os.environ["RICELEAF_MOVED"] = "1"
+    if os.name == "posix":
+        os.execv(python, command)
+    sys.exit(subprocess.call(command))

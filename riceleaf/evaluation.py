@@ -1,0 +1,131 @@
+"""Scoring a detector on labelled photos."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from tabulate import tabulate
+
+from detect_tf.checkpoint import Header
+from riceleaf import charts
+from tools import ap, classes, dataset, drawing, files, label_map, photos, records, splits
+from tools.boxes import Boxes
+from tools.errors import UserError
+from tools.progress import in_threads, say
+
+if TYPE_CHECKING:
+    from detect_tf.detector import Detector
+
+SHOWN_SIDE = 300
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    digest: str
+    scene: int
+    truth: Boxes  # Corners as shares of the photo, which leaves IoU as it is.
+    read: Callable[[int], np.ndarray]  # Pixels, no side of which need be longer than the number given.
+
+
+def from_records(folder: Path, split: str) -> list[Case]:
+    if not (path := folder / f"{split}.record").exists():
+        raise UserError(f"{path}: not found, so give the photos to score as DATA")
+    if not (examples := records.read(path, label_map.read(folder / records.LABEL_MAP))):
+        raise UserError(f"{path}: holds no photos")
+    return [Case(e.name, e.digest, e.scene, e.boxes, e.read_pixels) for e in examples]
+
+
+def from_folders(roots: Sequence[Path], given: Sequence[Path], split: str, header: Header, **reading: Any) -> list[Case]:
+    """Real photos with a person's labels: those of one split, or without a CSV all of them."""
+    data = dataset.load(roots, **reading)
+    splits.assign(data, given) if given else splits.find_groups(data)
+    seen = set(header.trained_on)
+    seen_as = {photo.scene: photo.digest for photo in data.photos if photo.digest in seen and not given}
+    known = {classes.key(name): name for name in header.classes}
+    names = {name: known[classes.key(name)] for name in data.classes if classes.key(name) in known}
+    if strangers := [name for name in data.classes if name not in names]:
+        advice = f"the model knows {', '.join(header.classes)}, but not {', '.join(strangers)}. --aliases can map names"
+        if not names:
+            raise UserError(f"{roots[0]}: {advice}")
+        say(f"Note: {advice}; meanwhile those boxes are not scored")
+
+    def read(path: Path, side: int) -> np.ndarray:
+        return photos.read(path, side).pixels
+
+    cases = []
+    for photo in data.photos:
+        if photo.boxes is not None and not (photo.generator or photo.proposal) and (not given or photo.split == split):
+            truth = photo.boxes[np.isin(photo.boxes.names, list(names))].renamed(names).resized(photo.size, (1, 1))
+            digest = seen_as.get(photo.scene, photo.digest)  # A copy or re-shoot of a training photo counts as that photo.
+            cases.append(Case(photo.name, digest, photo.scene, truth, functools.partial(read, photo.path)))
+    if not cases:
+        raise UserError(f"{roots[0]}: no real photo labelled by a person" + (f" is in {split}" if given else ""))
+    return cases
+
+
+def unseen(cases: list[Case], header: Header) -> list[Case]:
+    seen = set(header.trained_on)
+    if not (fresh := [case for case in cases if case.digest not in seen]):
+        raise UserError("the model was trained on all of these photos. To score them anyway, pass --on train")
+    if len(fresh) < len(cases):
+        say(f"Note: {len(cases) - len(fresh)} photos are left out, as the model was trained on them or on their scene")
+    return fresh
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    header: Header
+    cases: Sequence[Case]
+    found: list[Boxes]
+    matches: dict[str, ap.Matches]
+
+    @functools.cached_property
+    def scores(self) -> dict[str, Any]:
+        def row(values: np.ndarray, boxes: int) -> dict[str, Any]:
+            named = {"AP50": values[ap.AT_50], "AP70": values[ap.AT_70], "AP50_95": values.mean()}
+            return {"boxes": int(boxes)} | {name: float(value) if boxes else None for name, value in named.items()}
+
+        truth, header = [case.truth for case in self.cases], self.header
+        return {
+            "photos": len(truth),
+            "mean": row(ap.mean_ap(self.matches), sum(map(len, truth))),
+            "classes": {name: row(m.precision().mean(1), m.truths.sum()) for name, m in self.matches.items()},
+            "diagnosis": ap.diagnosis(truth, self.found),
+            "min_score": header.min_score,
+            "confusion": ap.confusion(truth, self.found, header.classes, header.min_score).tolist(),
+        }
+
+    def table(self) -> str:
+        rows = [[name, *row.values()] for name, row in [*self.scores["classes"].items(), ("mean", self.scores["mean"])]]
+        table = tabulate(rows, ["class", "boxes", "AP50", "AP70", "AP50:95"], floatfmt=".3f", missingval="-")
+        return f"{table}\nCOCO's protocol on {len(self.cases)} photos. Right diagnosis: {self.scores['diagnosis']:.1%}"
+
+    def examples(self, count: int = 12) -> list[tuple[str, np.ndarray, np.ndarray]]:
+        """(name, truth, detections) for scenes spread evenly over the set, not picked by their result."""
+        firsts = np.sort(np.unique([case.scene for case in self.cases], return_index=True)[1])
+        pictures = []
+        for index in firsts[np.linspace(0, len(firsts) - 1, min(count, len(firsts))).astype(int)]:
+            case, found, size = self.cases[index], self.found[index], (SHOWN_SIDE, SHOWN_SIDE)
+            pixels, names = photos.resize(case.read(SHOWN_SIDE), *size), self.header.classes
+            truth = drawing.draw(pixels, case.truth.resized((1, 1), size), names, scores=False)
+            confident = found[found.scores >= self.header.min_score].resized((1, 1), size)
+            pictures.append((case.name, truth, drawing.draw(pixels, confident, names)))
+        return pictures
+
+    def save(self, folder: Path) -> None:
+        files.write_json(folder / "scores.json", self.scores)
+        files.write(folder / "precision_recall.png", charts.precision_recall(self.matches))
+        files.write(folder / "confusion.png", charts.confusion(self.scores["confusion"], self.header.classes))
+        files.write(folder / "learning.png", charts.learning({"model": self.header}))
+        _, truths, founds = zip(*self.examples(6), strict=True)
+        drawing.save_sheet(folder / "examples.png", drawing.sheet([("Truth", truths), ("Detections", founds)], SHOWN_SIDE))
+
+
+def evaluate(detector: "Detector", cases: Sequence[Case]) -> Evaluation:
+    side = 2 * max(detector.network.spec.size)
+    found = list(detector.detect(in_threads("Scoring", lambda case: case.read(side), cases), [(1, 1)] * len(cases)))
+    return Evaluation(detector.header, cases, found, ap.match([case.truth for case in cases], found, detector.header.classes))

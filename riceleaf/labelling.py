@@ -1,0 +1,54 @@
+"""A detector proposes boxes for images that no person has labelled."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gan_torch.settings import UNCONDITIONAL
+from tools import classes, files, photos, provenance, voc
+from tools.boxes import Boxes, area
+from tools.dataset import Photo
+from tools.labels import Proposal
+from tools.progress import bar
+
+if TYPE_CHECKING:
+    from detect_tf.detector import Detector
+
+SURE = 1.25  # The best box must pass the threshold by this factor.
+BORDERLINE = 0.75  # Boxes from this share of the threshold up to it may be lesions that stay unlabelled.
+USABLE, DOUBTFUL, EMPTY, PERSONS = "labelled", "doubtful and left out", "without a box and left out", "labelled by a person"
+
+
+def judge(found: Boxes, only: str | None, min_score: float) -> tuple[Boxes, float, bool]:
+    """The boxes to propose, a doubt from 0 to 1, and whether training may use them. `only` restricts the class."""
+    own = np.array([only is None or classes.key(name) == classes.key(only) for name in found.names], bool)
+    mine, rivals = found[own], found[~own]
+    best, rival = mine.scores.max(initial=0), rivals.scores.max(initial=0)
+    kept = mine.moved(mine.xyxy.round())
+    kept = kept[(kept.scores >= min_score) & (area(kept.xyxy) > 0)]
+    borderline = ((mine.scores >= BORDERLINE * min_score) & (mine.scores < min_score)).sum()
+    sure = best >= min(SURE * min_score, (1 + min_score) / 2) and best > rival and 0 < len(kept) >= borderline
+    return kept, float(1 - max(best - rival, 0)), bool(sure)
+
+
+def label(folder: Path, images: Sequence[Photo], detector: "Detector", min_score: float | None = None) -> dict[str, int]:
+    """Write or renew proposals, and count the images by outcome."""
+    waiting = [image for image in images if not image.label_file or image.proposal]
+    outcomes = Counter({USABLE: 0, DOUBTFUL: 0, EMPTY: 0, PERSONS: len(images) - len(waiting)})
+    teacher, side = provenance.record(folder, detector.header.trained_on), max(detector.network.spec.size)
+    found = detector.detect((photos.read(image.path, side).pixels for image in waiting), [image.size for image in waiting])
+    for image, boxes in zip(bar("Labelling", waiting), found, strict=True):
+        only = image.subject if image.generator and image.subject != UNCONDITIONAL else None
+        kept, doubt, usable = judge(boxes, only, detector.header.min_score if min_score is None else min_score)
+        if voc.is_persons(path := image.label_file or image.path.with_suffix(".xml")):  # Saved while we were busy.
+            outcomes[PERSONS] += 1
+        elif len(kept):
+            files.write(path, voc.dumps(image.path, image.size, kept, Proposal(doubt, usable, teacher)))
+            outcomes[USABLE if usable else DOUBTFUL] += 1
+        else:
+            path.unlink(missing_ok=True)  # XML without boxes would declare the leaf healthy.
+            outcomes[EMPTY] += 1
+    return dict(outcomes)

@@ -1,0 +1,21 @@
+"""What `riceleaf run` chains together under each `--preset`."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Preset:
+    detectors: tuple[str, ...]
+    gan: str
+    count: int | None = None  # Images to generate. None: as many as there are training photos.
+    threshold: float | None = None  # None: limits per class from the real photos.
+    top_up: bool = True  # Otherwise `count` is the number of images before the filter.
+    features: str = "inception"
+
+
+PRESETS = {
+    "cpu": Preset(("ssd_light",), "cpu"),
+    "gpu": Preset(("ssd_light",), "gpu"),
+    "paper": Preset(("frcnn_zf_paper", "ssd_vgg16_paper"), "paper", count=50_001, threshold=100, top_up=False),
+    "demo": Preset(("ssd_demo",), "demo", features="random"),
+}

@@ -1,0 +1,82 @@
+"""The end of `riceleaf run`: choose on validation, score on test, and write the report."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from detect_tf import checkpoint
+from detect_tf.detector import Detector
+from riceleaf import charts, evaluation, pages
+from riceleaf import plan as layout
+from riceleaf.plan import ARMS, GAN, RECORDS, SYNTHETIC, Plan
+from riceleaf.verdict import compare
+from tools import dataset, drawing, files, photos, records
+from tools.splits import SHARES
+
+
+def write(plan: Plan) -> None:
+    names = [f"{detector}_{arm}" for detector in plan.detectors for arm in ("standard", "gan")]
+    trained = {name: result for name in names if (result := files.read_json(ARMS / name / "result.json"))}
+    kept = max(trained, key=lambda name: trained[name]["best"]["mAP50"])  # A tie goes to the standard arm.
+
+    cases = evaluation.from_records(RECORDS, "test")
+    tested = {name: evaluation.evaluate(Detector.load(ARMS / name), cases) for name in trained}
+    arms = {
+        name: {"steps": r["steps"], "best_step": r["best"]["step"], "val_mAP50": r["best"]["mAP50"], "test": tested[name].scores}
+        for name, r in trained.items()
+    }
+    matches, scenes = {name: result.matches for name, result in tested.items()}, [case.scene for case in cases]
+    comparisons = [compare(name, matches[f"{name}_standard"], matches.get(f"{name}_gan"), scenes) for name in plan.detectors]
+    results = {"kept": kept, "drawn": plan.drawn, "arms": arms, "comparisons": comparisons}
+    files.write(Path(checkpoint.BEST), (ARMS / kept / checkpoint.BEST).read_bytes())
+    files.write_json(Path("results.json"), results)
+
+    best, gan, labels = tested[kept], files.read_json(GAN / "training.json"), files.read_json(GAN / "labels.json")
+    page = pages.render(
+        "report.html",
+        plan=dataclasses.asdict(plan),
+        results=results,
+        kept=best.scores,
+        data=_data_summary(layout.load_photos()),
+        learning=charts.learning({name: checkpoint.read_header(ARMS / name / checkpoint.LAST) for name in trained}),
+        precision_recall=charts.precision_recall(best.matches),
+        confusion=charts.confusion(best.scores["confusion"], best.header.classes),
+        examples=best.examples(),
+        gan=gan,
+        gan_curves=charts.gan_curves(gan["curve"]),
+        samples=photos.read(GAN / "samples.png").pixels,
+        metrics=files.read_json(GAN / "metrics.json"),
+        yields=files.read_json(GAN / "yields.json"),
+        filtered=photos.read(SYNTHETIC / "kept_and_rejected.png").pixels,
+        labels=labels["outcomes"],
+        synthetic=labels["usable"],
+        proposals=_proposals(best.header.classes),
+    )
+    files.write(Path("report.html"), page)
+
+
+def _data_summary(everything: Sequence[dataset.Photo]) -> dict[str, Any]:
+    parts = [[p for p in everything if p.split == split and p.boxes is not None] for split in SHARES]
+
+    def counts(name: str, part: list[dataset.Photo]) -> tuple[int, int]:
+        boxes = [int((photo.boxes.names == name).sum()) for photo in part if photo.boxes]
+        return int(np.count_nonzero(boxes)), sum(boxes)
+
+    return {
+        "splits": list(SHARES),
+        "classes": {name: [counts(name, part) for part in parts] for name in dataset.class_names(everything)},
+        "labelled": [len(part) for part in parts],
+        "scenes": [len({photo.scene for photo in part}) for part in parts],
+        "unlabelled": sum(photo.boxes is None for photo in everything),
+    }
+
+
+def _proposals(classes: list[str], count: int = 10, side: int = 190) -> list[np.ndarray]:
+    examples = records.read(RECORDS / "synthetic.record", classes)
+    return [
+        drawing.draw(photos.resize(e.read_pixels(), side, side), e.boxes.resized((1, 1), (side, side)), classes, scores=False)
+        for e in examples[:: max(len(examples) // count, 1)][:count]
+    ]

@@ -1,0 +1,144 @@
+"""The work behind each rule of the Snakefile. It runs in the output folder: `python -m riceleaf.stages RULE`."""
+
+import itertools
+import math
+import sys
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from riceleaf import plan as layout
+from riceleaf.plan import ARMS, GAN, RECORDS, SYNTHETIC, Plan
+from tools import dataset, files, label_map, provenance
+from tools import records as record_files
+from tools.errors import UserError, explain
+from tools.progress import say
+
+
+def _set_aside_if_stale(folder: Path, recipe: Any) -> None:
+    """A checkpoint is resumed only under the recipe that began it. Any other is kept, under another name."""
+    stamp, wanted = folder / ".recipe", files.digest(recipe)
+    if stamp.exists() and stamp.read_text() != wanted:
+        names = (Path("earlier", f"{folder.name}_{number}") for number in itertools.count(1))
+        (aside := next(name for name in names if not name.exists())).parent.mkdir(exist_ok=True)
+        folder.rename(aside)
+        say(f"The data or settings have changed, so {folder} starts anew. Its earlier training is in {aside}")
+    files.write(stamp, wanted)
+
+
+def _standard_results(plan: Plan) -> dict[str, dict[str, Any]]:
+    return {f"{name}_standard": files.read_json(ARMS / f"{name}_standard/result.json") for name in plan.detectors}
+
+
+def records(plan: Plan) -> None:
+    counts = record_files.write_splits(RECORDS, layout.load_photos())
+    say(f"Photos: {', '.join(f'{count} {split}' for split, count in counts.items())}")
+
+
+def _train_arm(plan: Plan, detector: str, arm: str, sources: list[str], steps: int | None = None) -> None:
+    from detect_tf import config, training
+
+    folder, classes = ARMS / f"{detector}_{arm}", label_map.read(RECORDS / record_files.LABEL_MAP)
+    text = config.for_records(Path("configs", f"{detector}.config"), len(classes), RECORDS, sources)
+    content = [files.digest_file(RECORDS / name) for name in [*sources, "val.record"]]
+    _set_aside_if_stale(folder, [text, content, plan.seed, steps or [plan.minutes, len(plan.detectors)]])
+    with files.output_folder(folder):
+        files.write(path := folder / "pipeline.config", text)
+        minutes = None if steps else plan.arm_minutes()
+        header = training.train(config.load(path), folder, plan.seed, steps=steps, minutes=minutes)
+    files.write_json(folder / "result.json", {"steps": header.step, "seconds": header.seconds, "best": header.best})
+
+
+def standard_arm(plan: Plan, detector: str) -> None:
+    say(f"Standard arm: {detector} on the real photos")
+    _train_arm(plan, detector, "standard", ["train.record"])
+
+
+def gan(plan: Plan) -> None:
+    from gan_torch import photos, settings, training
+
+    real, chosen = layout.load_photos(), settings.choose(plan.gan, plan.size)
+    minutes = plan.gan_minutes(sum(result["seconds"] for result in _standard_results(plan).values()))
+    kimg = plan.kimg or (chosen.kimg if plan.gan == "paper" else None)
+    _set_aside_if_stale(GAN, [photos.identity(photos.choose(real)), plan.gan, chosen.size, plan.seed])
+    with files.output_folder(GAN):
+        training.train(real, GAN, chosen, kimg, minutes, plan.seed)
+
+
+def gan_metrics(plan: Plan) -> None:
+    from gan_torch import features, metrics
+
+    say("Measuring the GAN")
+    try:
+        chosen = features.KINDS[plan.features]()
+    except UserError:
+        say(f"Note: {features.INCEPTION} could not be downloaded, so the report uses weight-free features and says so")
+        chosen = features.random()
+    metrics.measure(GAN, chosen)
+
+
+def generate(plan: Plan) -> None:
+    from gan_torch import export
+
+    count = plan.count or sum(photo.split == "train" for photo in layout.load_photos())
+    if plan.minutes:  # At worst, as many tries as images trained on. A try costs about a tenth as much.
+        trained = 1000 * files.read_json(GAN / "training.json")["kimg"]
+        count = min(count, math.ceil(trained / (export.TRIES_PER_IMAGE if plan.top_up else 2)))
+    yields = export.generate(GAN, SYNTHETIC, count, plan.threshold, plan.seed, plan.top_up)
+    say(f"The filter kept {sum(got.kept for got in yields)} of {sum(got.tried for got in yields)} generated images")
+    for got in (got for got in yields if got.kept < (got.wanted if plan.top_up else 1)):
+        say(f"Note: {got.shortfall()}")
+    rows = [{"name": y.name, "tried": y.tried, "kept": y.kept, "low": y.low, "high": y.high if y.high < math.inf else None} for y in yields]
+    files.write_json(GAN / "yields.json", rows)
+
+
+def label(plan: Plan) -> None:
+    from detect_tf.detector import Detector
+    from riceleaf import labelling
+    from tools import classes
+
+    results, known = _standard_results(plan), label_map.read(RECORDS / record_files.LABEL_MAP)
+    teacher = Detector.load(ARMS / max(results, key=lambda name: results[name]["best"]["mAP50"]))
+    outcomes, usable = {}, []
+    if any(SYNTHETIC.glob("*/*.png")):
+        outcomes = labelling.label(SYNTHETIC, dataset.load([SYNTHETIC]).photos, teacher)
+        usable = [image for image in dataset.read([SYNTHETIC]).labelled if image.generator]
+    spelling = {classes.key(name): name for name in known}
+    for image in usable:
+        assert image.boxes is not None
+        if strangers := [name for name in image.boxes.names if classes.key(name) not in spelling]:
+            raise UserError(f"{image.label_file}: {strangers[0]} is not a class of the real photos ({', '.join(known)})")
+        image.boxes, image.split = image.boxes.renamed({n: spelling[classes.key(n)] for n in image.boxes.names}), "train"
+    provenance.check(layout.load_photos() + usable)
+    record_files.write(RECORDS / "synthetic.record", usable, known)
+    say("Synthetic images: " + (", ".join(f"{count} {outcome}" for outcome, count in outcomes.items() if count) or "none"))
+    files.write_json(GAN / "labels.json", {"outcomes": outcomes, "usable": Counter(i.subject or "" for i in usable)})
+
+
+def gan_arm(plan: Plan, detector: str) -> None:
+    if not (RECORDS / "synthetic.record").stat().st_size:
+        return files.write_json(ARMS / f"{detector}_gan/result.json", None)
+    steps = _standard_results(plan)[f"{detector}_standard"]["steps"]
+    say(f"GAN arm: {detector} on the real and the synthetic images, for the same {steps} steps")
+    _train_arm(plan, detector, "gan", ["train.record", "synthetic.record"], steps)
+
+
+def report(plan: Plan) -> None:
+    from riceleaf import report
+
+    say("Scoring the test photos and writing the report")
+    report.write(plan)
+
+
+STAGES: dict[str, Any] = {
+    stage.__name__: stage for stage in (records, standard_arm, gan, gan_metrics, generate, label, gan_arm, report)
+}
+
+if __name__ == "__main__":
+    try:
+        STAGES[sys.argv[1]](Plan.load(), *sys.argv[2:])
+    except (UserError, OSError) as error:
+        layout.ERROR.write_text(explain(error), errors="backslashreplace")
+        sys.exit(1)
+    except KeyboardInterrupt:
+        sys.exit(130)

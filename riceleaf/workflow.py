@@ -1,0 +1,108 @@
+"""`riceleaf run`: check everything that can be checked at once, then let Snakemake run what is stale."""
+
+import re
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+from detect_tf import config as configs
+from gan_torch import settings as gan_settings
+from riceleaf import environments, plan
+from riceleaf.commands import options
+from riceleaf.presets import PRESETS
+from tools import dataset, files, voc
+from tools.errors import UserError
+from tools.progress import say
+
+
+def run(
+    out: Path,
+    preset: str | None,
+    minutes: float | None,
+    config: tuple[str, ...],
+    size: int | None,
+    kimg: float | None,
+    count: int | None,
+    gan_python: str | None,
+    drawn: bool = False,
+    **reading: Any,
+) -> None:
+    started = time.monotonic()
+    for module in ("keras", "snakemake"):
+        environments.require(module, "det")
+    has_gpu = environments.gan_has_gpu(python := environments.gan_python(gan_python))
+    chosen = PRESETS[preset or ("gpu" if has_gpu else "cpu")]
+    gan_settings.choose(chosen.gan, size)
+    templates = {_stem(path): configs.load(path).text for path in map(configs.locate, config or chosen.detectors)}
+    if len(templates) < len(config):
+        raise UserError(f"{', '.join(config)}: each --config needs a file name of its own")
+    data = options.read_split(out, **reading)
+    photos = [photo for photo in data.photos if photo.split and not photo.generator]
+    _check_splits(photos, data)
+
+    with files.output_folder(out):
+        options.keep_split(data, out, reading["split"], reading["seed"])
+        plan.save_photos(out, photos)
+        for name, text in templates.items():
+            files.write(out / "configs" / f"{name}.config", text)
+        persons = [path for path in sorted((out / plan.SYNTHETIC).glob("*/*.xml")) if voc.is_persons(path)]
+        plan.Plan(
+            data=[root.resolve().name for root in data.roots],
+            drawn=drawn,
+            detectors=list(templates),
+            gan=chosen.gan,
+            size=size,
+            kimg=kimg,
+            count=count or chosen.count,
+            threshold=chosen.threshold,
+            top_up=chosen.top_up,
+            features=chosen.features,
+            minutes=minutes,
+            seed=reading["seed"],
+            gan_python=python,
+            corrections=files.digest([files.digest(path.read_bytes()) for path in persons]),
+            reading_seconds=time.monotonic() - started,
+        ).save(out)
+        _snakemake(out)
+
+    results = files.read_json(out / "results.json")
+    kept = results["arms"][results["kept"]]["test"]["mean"]
+    print(*(comparison["verdict"] for comparison in results["comparisons"]), sep="\n")
+    print(f"Kept {results['kept']}: test mAP50 {kept['AP50']:.3f}, mAP70 {kept['AP70']:.3f}" + " on drawn leaves" * drawn)
+    print(f"Open {out / 'report.html'}, or try: riceleaf detect PHOTOS --model {out}")
+
+
+def _stem(path: Path) -> str:
+    """A config's name, safe in a shell command."""
+    return re.sub(r"[^A-Za-z0-9]+", "_", path.stem).strip("_") or "detector"
+
+
+def _check_splits(photos: list[dataset.Photo], data: dataset.Dataset) -> None:
+    for split in ("train", "val", "test"):
+        if not any(photo.boxes for photo in photos if photo.split == split):
+            raise UserError(
+                f"{', '.join(map(str, data.roots))}: no photo with a box is in the {split} split. `run` needs all "
+                "three splits, so label more distinct photos, or check --split"
+            )
+    if synthetic := sum(bool(photo.generator) for photo in data.photos):
+        say(f"Note: {synthetic} synthetic images in DATA are left out, since the standard arm must be real photos only")
+
+
+def _snakemake(out: Path) -> None:
+    """Stages share its standard output, which becomes our standard error. Its own log goes to a file."""
+    (out / plan.ERROR).unlink(missing_ok=True)
+    command = [sys.executable, "-P", "-m", "snakemake", "--snakefile", str(Path(__file__).with_name("Snakefile"))]
+    # The folder is locked by us, with a lock that a crash cannot leave behind.
+    command += ["--cores", "all", "--nolock", "--rerun-incomplete"]
+    command += ["--rerun-triggers", "mtime", "params", "input", "--scheduler", "greedy"]
+    with (log := out / "snakemake.log").open("w") as file:
+        try:
+            failed = subprocess.run(command, cwd=out, stdout=sys.stderr, stderr=file, check=False).returncode
+        except KeyboardInterrupt:
+            say("Interrupted. The same command goes on from here")
+            raise
+    if failed:
+        cause = out / plan.ERROR
+        raise UserError(f"in {out}: {cause.read_text()}" if cause.exists() else f"a stage failed. See above, and {log}")

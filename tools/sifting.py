@@ -1,0 +1,58 @@
+"""`riceleaf filter`: the blur filter on a folder of images."""
+
+import shutil
+from pathlib import Path
+
+from tools import drawing, files, photos, provenance, sharpness, tables
+from tools.errors import UserError, explain, listing
+from tools.progress import in_threads, say
+
+TABLE, SHEET = "sharpness.csv", "kept_and_rejected.png"
+SHOWN = 8
+
+
+def sift(folder: Path, out: Path, threshold: float, skip_bad: bool) -> tuple[int, int]:
+    """Copy the sharp images to `out`. Returns how many were kept, and how many there were."""
+    everything = files.walk(folder)
+    variances = _measure([path for path in everything if photos.is_photo(path)], skip_bad)
+    if not variances:
+        raise UserError(f"{folder}: no images found")
+    kept = {path for path, variance in variances.items() if sharpness.passes(variance, threshold)}
+    stems = {path.with_suffix("") for path in kept}
+    wanted = kept | {path for path in everything if path.suffix.lower() == ".xml" and path.with_suffix("") in stems}
+
+    with files.output_folder(out):
+        # A copy from an earlier run may go. Anything that differs from its source is somebody's work.
+        copies = {path: copy for path in everything if (copy := out / path.relative_to(folder)).exists()}
+        same = {path for path, copy in copies.items() if files.digest_file(path) == files.digest_file(copy)}
+        if edited := [str(copies[path]) for path in wanted & copies.keys() - same]:
+            raise UserError(listing("These files would be overwritten. Choose a new --out", sorted(edited)))
+        for path in same - wanted:
+            copies[path].unlink()
+        for path in wanted - same:
+            with files.atomic(out / path.relative_to(folder)) as scratch:
+                shutil.copyfile(path, scratch)
+        provenance.carry([folder], out)
+        rows = [[path.relative_to(folder).as_posix(), round(v, 4), int(path in kept)] for path, v in variances.items()]
+        tables.write_csv(out / TABLE, ["file", "variance", "kept"], rows)
+        near = sorted(variances, key=lambda path: abs(variances[path] - threshold))
+        sides = {"Kept": [p for p in near if p in kept], "Rejected": [p for p in near if p not in kept]}
+        sheet = [(f"{side}, nearest to the threshold", [photos.read(p, 128).pixels for p in ps[:SHOWN]]) for side, ps in sides.items()]
+        drawing.save_sheet(out / SHEET, drawing.sheet(sheet))
+    return len(kept), len(variances)
+
+
+def _measure(paths: list[Path], skip_bad: bool) -> dict[Path, float]:
+    def measure(path: Path) -> float | str | None:
+        try:
+            picture = photos.read(path)
+        except (UserError, OSError) as error:
+            return explain(error)
+        return None if picture.mark.get("sheet") else sharpness.variance(picture.pixels)
+
+    results = dict(zip(paths, in_threads("Measuring sharpness", measure, paths), strict=True))
+    if problems := [result for result in results.values() if isinstance(result, str)]:
+        if not skip_bad:
+            raise UserError(listing(f"{len(problems)} bad file(s). Mend them, or pass --skip-bad", problems))
+        say(listing("Skipped", problems))
+    return {path: result for path, result in results.items() if isinstance(result, float)}
