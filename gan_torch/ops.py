@@ -1,7 +1,7 @@
-"""Resampling and convolution whose second derivatives are as cheap as their first.
+"""Resampling whose second derivatives are as cheap as their first.
 
 R1 and path length regularisation differentiate a gradient. PyTorch has no second derivative for `grid_sample`, and a
-slow one for convolutions. Both are linear in the image, so the backward pass is just the transposed map, and its
+slow one for filters on single channels. Both are linear in the image, so the backward pass is just the transposed map, and its
 backward pass the map again.
 """
 

@@ -1,105 +1,131 @@
 """Re-shoots, crops and zooms of one leaf.
 
-SIFT keypoints of all photos go into one nearest-neighbour index. Pairs of photos that share enough of them are
-candidates. A candidate counts if one affine map explains its keypoints and, once aligned, the pictures agree; the
-second test keeps a shared watermark or ruler from joining different leaves.
+SIFT keypoints of all photos go into one nearest-neighbour index, and each photo's keypoints vote for a few
+candidates. Two photos are linked when one affine map explains enough of their matched keypoints.
+
+A shared watermark, ruler or table top links different leaves too. Grouping a few photos needlessly does no harm,
+but a chain of such links would swallow the data set. So a large scene grows only by links whose pictures also agree
+once aligned.
 """
 
 import functools
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
 
 from tools import photos, twins
 from tools.progress import bar, in_threads
 
 SIDE = 256
-KEYPOINTS, ALL_KEYPOINTS = 300, 1_500_000  # For a photo, and for all together, which bounds memory.
+KEYPOINTS, ALL_KEYPOINTS = 300, 1_200_000  # For a photo, and for all together, which bounds memory.
 WIDTH = 40  # Of a descriptor in the index.
 NEIGHBOURS = 4
-CANDIDATES = 8  # For a photo.
-MIN_INLIERS = 5
+FEWEST_CANDIDATES, MOST_CANDIDATES, ALL_CANDIDATES = 2, 16, 6000  # For a photo, and for all together.
+MIN_INLIERS = 7
+LARGE_SCENE = 8  # Distinct photos.
 MIN_OVERLAP = 0.2  # Share of the closer view.
-MIN_AGREEMENT = 0.5
+MIN_AGREEMENT = 0.6
 # Mirroring a patch reverses the rows of its 4 × 4 cells, and its 8 gradient directions.
 MIRRORED = np.arange(128).reshape(4, 4, 8)[::-1, :, -np.arange(8)].ravel()
+
+
+class Keypoints(NamedTuple):
+    places: np.ndarray  # [N, 2]
+    descriptors: np.ndarray  # uint8 [N, 128]
 
 
 def group(paths: Sequence[Path]) -> np.ndarray:
     """A number for each photo, equal for those of one scene."""
     budget = min(KEYPOINTS, max(ALL_KEYPOINTS // len(paths), 12))
-    points, descriptors = zip(*in_threads("Finding keypoints", lambda path: _keypoints(path, budget), paths), strict=True)
-    owner, where = np.repeat(np.arange(len(paths)), [len(p) for p in points]), np.concatenate(points)
-    if len(paths) < 2 or len(owner) <= NEIGHBOURS:
-        return np.arange(len(paths))
-    candidates = _candidates(owner, _nearest(np.concatenate(descriptors)))
-    grey, links = functools.lru_cache(256)(_grey), []
-    for a, b, ours, theirs in bar("Comparing scenes", candidates):
-        mapping = _alignment(where[ours], where[theirs])
-        if mapping is not None and _agreement(grey(paths[a]), grey(paths[b]), mapping) >= MIN_AGREEMENT:
-            links.append((a, b))
-    return twins.components(len(paths), links)
+    found = list(in_threads("Finding keypoints", lambda path: _keypoints(path, budget), paths))
+    pairs = _candidates(found)
+    alignments = (_align(found[a], found[b]) for a, b in bar("Comparing scenes", pairs))
+    links = [(*alignment, *pair) for alignment, pair in zip(alignments, pairs, strict=True) if alignment]
+    scenes, grey = DisjointSet(range(len(paths))), functools.lru_cache(256)(_grey)
+    for _, mapping, a, b in sorted(links, key=lambda link: -link[0]):
+        small = scenes.subset_size(a) + scenes.subset_size(b) < LARGE_SCENE
+        if not scenes.connected(a, b) and (small or _agreement(grey(paths[a]), grey(paths[b]), mapping) >= MIN_AGREEMENT):
+            scenes.merge(a, b)
+    return np.unique([scenes[index] for index in range(len(paths))], return_inverse=True)[1]
 
 
 def _grey(path: Path) -> np.ndarray:
     return cv2.cvtColor(photos.limit(photos.read(path, SIDE).pixels, SIDE), cv2.COLOR_RGB2GRAY)
 
 
-def _keypoints(path: Path, budget: int) -> tuple[np.ndarray, np.ndarray]:
-    """Positions [N, 2], and uint8 descriptors [N, 128]."""
+def _keypoints(path: Path, budget: int) -> Keypoints:
     found, descriptors = cv2.SIFT.create(budget, 3, 0.015, 10, 1.6, cv2.CV_8U).detectAndCompute(_grey(path), None)
-    if not found:
-        return np.zeros((0, 2), np.float32), np.zeros((0, 128), np.uint8)
-    return np.array([point.pt for point in found[:budget]], np.float32), descriptors[:budget]
+    if len(found) < MIN_INLIERS:
+        return Keypoints(np.zeros((0, 2), np.float32), np.zeros((0, 128), np.uint8))
+    return Keypoints(np.array([point.pt for point in found[:budget]], np.float32), descriptors[:budget])
 
 
-def _nearest(descriptors: np.ndarray) -> np.ndarray:
-    """[N, NEIGHBOURS + 1]: each keypoint's likest, whether or not their photos are mirrored."""
+def _root(descriptors: np.ndarray) -> np.ndarray:
+    """RootSIFT (Arandjelović and Zisserman, 2012): unit vectors that compare better than the raw histograms."""
+    return np.sqrt(descriptors / np.maximum(descriptors.sum(1, keepdims=True, dtype=np.float32), 1))
+
+
+def _nearest(descriptors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each keypoint's likest keypoints, mirrored or not, and their squared distances. The first is mostly itself."""
     half = np.flatnonzero(np.arange(128) < MIRRORED)
 
     def unmirrored(block: np.ndarray) -> np.ndarray:
-        root = np.sqrt(block / np.maximum(block.sum(1, keepdims=True, dtype=np.float32), 1))
-        return np.concatenate([(root + root[:, MIRRORED])[:, half], np.abs(root - root[:, MIRRORED])[:, half]], 1)
+        one, other = (root := _root(block))[:, half], root[:, MIRRORED[half]]
+        return np.concatenate([one + other, np.abs(one - other)], 1)
 
     sample = unmirrored(descriptors[:: max(len(descriptors) // 20_000, 1)])
     axes = np.linalg.eigh(np.cov(sample.T))[1][:, -WIDTH:].astype(np.float32)
-    reduced = np.concatenate([unmirrored(descriptors[i : i + 50_000]) @ axes for i in range(0, len(descriptors), 50_000)])
+    starts = range(0, len(descriptors), 10_000)
+    reduced = np.concatenate([unmirrored(descriptors[start : start + 10_000]) @ axes for start in starts])
     cv2.setRNGSeed(0)
     index = cv2.flann.Index(reduced, {"algorithm": 1, "trees": 2})  # Randomised k-d trees.
-    blocks = [reduced[i : i + 10_000] for i in range(0, len(reduced), 10_000)]
-    searches = in_threads("Matching keypoints", lambda block: index.knnSearch(block, NEIGHBOURS + 1, params={"checks": 32}), blocks)
-    return np.concatenate([found for found, _ in searches])
+
+    def search(start: int) -> tuple[np.ndarray, np.ndarray]:
+        return index.knnSearch(reduced[start : start + 10_000], NEIGHBOURS + 2, params={"checks": 64})
+
+    nearest, distances = zip(*in_threads("Matching keypoints", search, starts), strict=True)
+    return np.concatenate(nearest), np.concatenate(distances)
 
 
-def _candidates(owner: np.ndarray, nearest: np.ndarray) -> list[tuple[int, int, np.ndarray, np.ndarray]]:
-    """(photo, other photo, keypoints in the one, their matches in the other) for each photo's likeliest partners."""
-    candidates, starts = [], np.searchsorted(owner, np.arange(owner[-1] + 2))
-    for photo in range(len(starts) - 1):
-        theirs = nearest[starts[photo] : starts[photo + 1]].ravel()
-        ours = np.repeat(np.arange(starts[photo], starts[photo + 1]), nearest.shape[1])
-        others, votes = np.unique(owner[theirs], return_counts=True)
-        votes[others == photo] = 0
-        for best in np.argsort(-votes, kind="stable")[:CANDIDATES]:
-            if votes[best] >= MIN_INLIERS:
-                chosen = owner[theirs] == others[best]
-                candidates.append((photo, int(others[best]), ours[chosen], theirs[chosen]))
-    return candidates
+def _candidates(found: Sequence[Keypoints]) -> list[tuple[int, int]]:
+    counts = [len(keypoints.places) for keypoints in found]
+    if np.count_nonzero(counts) < 2:
+        return []
+    owner, ends = np.repeat(np.arange(len(found)), counts), np.cumsum(counts)
+    nearest, distances = _nearest(np.concatenate([keypoints.descriptors for keypoints in found]))
+    # A match weighs as much as it stands out from the last neighbour, which stands for chance.
+    weights = (1 - distances / np.maximum(distances[:, -1:], 1e-9)) ** 2
+    pairs, wanted = [], np.clip(ALL_CANDIDATES // len(found), FEWEST_CANDIDATES, MOST_CANDIDATES)
+    for photo, (end, count) in enumerate(zip(ends, counts, strict=True)):
+        others, which = np.unique(owner[nearest[end - count : end]].ravel(), return_inverse=True)
+        votes = np.bincount(which, weights[end - count : end].ravel()) * (others != photo)
+        pairs += [(photo, int(others[best])) for best in np.argsort(-votes, kind="stable")[:wanted] if votes[best]]
+    return pairs
 
 
-def _alignment(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray | None:
-    """The affine map [2, 3] from our points to theirs, if enough of them agree on a turn, zoom and shift."""
-    best, most = None, MIN_INLIERS - 1
-    for mirror in np.array([[1, 1], [-1, 1]], np.float32):
-        mapping, inliers = cv2.estimateAffinePartial2D(ours * mirror, theirs, ransacReprojThreshold=5, maxIters=200)
-        if mapping is None or not 1 / 16 < np.linalg.det(mapping[:, :2]) < 16:
+def _align(ours: Keypoints, theirs: Keypoints) -> tuple[int, np.ndarray] | None:
+    """How many keypoints the best affine map [2, 3] from our photo to theirs explains, and that map."""
+    best, most, a, b = None, MIN_INLIERS - 1, _root(ours.descriptors), _root(theirs.descriptors)
+    for likeness in (a @ b.T, a @ b[:, MIRRORED].T):
+        rows, match = np.arange(len(a)), likeness.argmax(1)
+        first, likeness[rows, match] = likeness[rows, match], -1
+        clear = 1 - first < 0.8**2 * (1 - likeness.max(1))  # Lowe's ratio test.
+        if len(set(match[clear].tolist())) <= most:
             continue
-        kept = inliers[:, 0] > 0
+        sides = ours.places[clear], theirs.places[match[clear]]
+        mapping, inliers = cv2.estimateAffine2D(*sides, ransacReprojThreshold=6, maxIters=1000)
+        if mapping is None or not np.isfinite(mapping).all():
+            continue
+        longest, shortest = np.linalg.svd(mapping[:, :2], compute_uv=False)
         # SIFT repeats a point for each of its directions, so count places.
-        if (count := min(len({(x // 3, y // 3) for x, y in side[kept].tolist()}) for side in (ours, theirs))) > most:
-            best, most = mapping * np.append(mirror, 1), count
-    return best
+        count = min(len(set(map(tuple, (side[inliers[:, 0] > 0] // 3).tolist()))) for side in sides)
+        if count > most and 1 / 4 < shortest <= longest < min(4, 2.5 * shortest):
+            best, most = mapping, count
+    return None if best is None else (most, best)
 
 
 def _agreement(ours: np.ndarray, theirs: np.ndarray, mapping: np.ndarray) -> float:

@@ -1,0 +1,53 @@
+# Each target does its own set-up, and needs only Python 3.11 or later.
+PYTHON ?= python3
+GAN := .envs/gan/bin
+DET := .envs/det/bin
+OFFICIAL := .envs/conformance/bin
+GAN_READY := .envs/gan/.ready
+DET_READY := .envs/det/.ready
+
+.PHONY: envs demo test lint conformance
+
+envs: $(GAN_READY) $(DET_READY)
+	@echo "Ready. Start with: source $(DET)/activate"
+
+demo: $(GAN_READY) $(DET_READY)
+	$(DET)/riceleaf demo --out runs/demo
+
+test: .envs/gan/.test .envs/det/.test
+	$(GAN)/pytest tests/gan
+	$(DET)/pytest tests --ignore tests/gan --ignore tests/conformance
+
+lint: .envs/gan/.lint .envs/det/.lint
+	$(DET)/ruff check .
+	$(DET)/ruff format --check .
+	$(DET)/mypy -p tools -p detect_tf -p riceleaf
+	$(GAN)/mypy -p gan_torch --cache-dir .envs/gan/mypy
+
+# Our formats and box maths, judged by the libraries that people use with the Object Detection API.
+conformance: .envs/conformance/.test
+	$(OFFICIAL)/pytest tests/conformance tests/detect/test_learning.py
+
+.envs/%/pyvenv.cfg:
+	@$(PYTHON) -c 'import sys; sys.exit(None if sys.version_info >= (3, 11) else "Needs Python 3.11+: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(@D)
+
+$(GAN_READY) $(DET_READY): .envs/%/.ready: .envs/%/pyvenv.cfg pyproject.toml requirements-%.txt
+	$(@D)/bin/python -m pip install --quiet "pip>=25.1"
+	$(@D)/bin/python -m pip install --editable ".[$*]"
+	@touch $@
+
+.envs/conformance/.ready: .envs/conformance/pyvenv.cfg pyproject.toml annotations/requirements.txt
+	$(@D)/bin/python -m pip install --quiet "pip>=25.1"
+	$(@D)/bin/python -m pip install --quiet --editable ".[annotate]" --group conformance
+	@touch $@
+
+.envs/%/.test: .envs/%/.ready
+	$(@D)/bin/python -m pip install --quiet --group test
+	@touch $@
+
+.envs/%/.lint: .envs/%/.ready
+	$(@D)/bin/python -m pip install --quiet --group lint
+	@touch $@
+
+.SECONDARY:
