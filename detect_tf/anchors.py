@@ -23,7 +23,10 @@ def lay_out(grids: Sequence[AnchorGrid], maps: Sequence[Sequence[int]], size: tu
     for grid, (rows, columns) in zip(grids, maps, strict=True):
         stride = np.array(grid.stride or (size[0] / columns, size[1] / rows))
         cells = np.stack(np.meshgrid(np.arange(columns), np.arange(rows)), -1)
-        centres, half = (cells * stride + (grid.offset if grid.stride else stride / 2))[:, :, None], np.array(grid.shapes) / 2
+        centres, half = (
+            (cells * stride + (grid.offset if grid.stride else stride / 2))[:, :, None],
+            np.array(grid.shapes) / 2,
+        )
         anchors.append(np.concatenate([centres - half, centres + half], -1).reshape(-1, 4))
     return np.concatenate(anchors).astype(np.float32)
 

@@ -1,6 +1,7 @@
 """From `pipeline.config` to typed settings. Whatever is not supported is refused, with its line."""
 
 import functools
+import itertools
 import math
 import re
 from collections.abc import Sequence
@@ -25,7 +26,9 @@ POSITIVE = re.compile(
     r"|.*crop_size|.*pool_stride|.*max_proposals|.*_candidates|dense_units|max_.*detections.*|decay_steps|delta"
     r"|depth_multiplier|.*_layer_depth|.*predictor_depth|m.._aspect_ratio|m.._area|learning_rate_base)"
 )
-SHARE = re.compile(r".*(probability|_fraction|_threshold|_iou|_share|_thresh|_covered|_coef|_area)|alpha|decay|m.._weight")
+SHARE = re.compile(
+    r".*(probability|_fraction|_threshold|_iou|_share|_thresh|_covered|_coef|_area)|alpha|decay|m.._weight"
+)
 
 
 class Refused(Exception):
@@ -167,17 +170,20 @@ def _anchors(model: Any, field: str) -> tuple[settings.AnchorGrid, ...]:
         return settings.AnchorGrid(tuple(shapes), stride, offset)
 
     if kind == "grid_anchor_generator":
-        return (grid([shape(made.width * s, made.height * s, r) for r in made.aspect_ratios for s in made.scales], made),)
+        return (
+            grid([shape(made.width * s, made.height * s, r) for r in made.aspect_ratios for s in made.scales], made),
+        )
     if kind == "flexible_grid_anchor_generator":
         if not made.anchor_grid or any(len(g.base_sizes) != len(g.aspect_ratios) for g in made.anchor_grid):
             raise Refused(kind, "needs anchor_grids, each with as many base_sizes as aspect_ratios")
         return tuple(
-            grid([shape(s, s, r) for s, r in zip(g.base_sizes, g.aspect_ratios, strict=True)], g) for g in made.anchor_grid
+            grid([shape(s, s, r) for s, r in zip(g.base_sizes, g.aspect_ratios, strict=True)], g)
+            for g in made.anchor_grid
         )
     # Liu and others, equation 4.
     side, grids = min(_size(model)), []
     scales = [*np.linspace(made.min_scale, made.max_scale, made.num_layers), 1.0]
-    for layer, (scale, following) in enumerate(zip(scales, scales[1:], strict=False)):
+    for layer, (scale, following) in enumerate(itertools.pairwise(scales)):
         pairs = [(scale, ratio) for ratio in made.aspect_ratios]
         if made.interpolated_scale_aspect_ratio:
             pairs.append((math.sqrt(scale * following), made.interpolated_scale_aspect_ratio))
@@ -196,13 +202,19 @@ def _selection(post: Any, converter: str) -> settings.Selection:
     if post.HasField("score_converter") and protos.enum_name(post, "score_converter") != converter:
         raise Refused("score_converter", f"must be {converter}, to match the classification loss")
     nms = post.batch_non_max_suppression
-    return settings.Selection(nms.score_threshold, nms.iou_threshold, nms.max_detections_per_class, nms.max_total_detections)
+    return settings.Selection(
+        nms.score_threshold, nms.iou_threshold, nms.max_detections_per_class, nms.max_total_detections
+    )
 
 
 def _ssd(ssd: Any) -> settings.Ssd:
     (predictor, head), (box_loss, box) = _required(ssd, "box_predictor"), _required(ssd.loss, "localization_loss")
     class_loss, focal = _required(ssd.loss, "classification_loss")
-    shared, matcher, miner = predictor.startswith("weight_shared"), ssd.matcher.argmax_matcher, ssd.loss.hard_example_miner
+    shared, matcher, miner = (
+        predictor.startswith("weight_shared"),
+        ssd.matcher.argmax_matcher,
+        ssd.loss.hard_example_miner,
+    )
     depth = head.depth if shared else max(head.min_depth, head.max_depth)
     if head.use_dropout:
         raise Refused("use_dropout", "is not supported in SSD's predictor", True)
@@ -216,7 +228,9 @@ def _ssd(ssd: Any) -> settings.Ssd:
         size=_size(ssd),
         backbone=_backbone(ssd.feature_extractor, SSD_BACKBONES),
         anchors=_anchors(ssd, "anchor_generator"),
-        matcher=settings.Matcher(matcher.matched_threshold, matcher.unmatched_threshold, matcher.force_match_for_each_row),
+        matcher=settings.Matcher(
+            matcher.matched_threshold, matcher.unmatched_threshold, matcher.force_match_for_each_row
+        ),
         box_scales=_box_scales(ssd.box_coder),
         selection=_selection(ssd.post_processing, "SOFTMAX" if class_loss == "weighted_softmax" else "SIGMOID"),
         head=_style(head.conv_hyperparams),
@@ -269,7 +283,9 @@ def _faster_rcnn(model: Any) -> settings.FasterRcnn:
 def _stage(start: float, optimizer: Any, clip: float) -> settings.Stage:
     chosen = [(field.name, value) for field, value in optimizer.ListFields() if field.message_type]
     if len(chosen) != 1:
-        raise Refused("optimizer", f"needs exactly one of: {', '.join(n for n in schema.OPTIMIZER if n.endswith('izer'))}")
+        raise Refused(
+            "optimizer", f"needs exactly one of: {', '.join(n for n in schema.OPTIMIZER if n.endswith('izer'))}"
+        )
     [(kind, given)] = chosen
     name, options = "Adagrad", {}
     if kind == "momentum_optimizer":
@@ -277,9 +293,14 @@ def _stage(start: float, optimizer: Any, clip: float) -> settings.Stage:
     elif kind == "adam_optimizer":
         name, options = "Adam", {"epsilon": given.epsilon, "weight_decay": given.weight_decay or None}
     elif kind == "rms_prop_optimizer":
-        name, options = "RMSprop", {"momentum": given.momentum_optimizer_value, "rho": given.decay, "epsilon": given.epsilon}
+        name, options = (
+            "RMSprop",
+            {"momentum": given.momentum_optimizer_value, "rho": given.decay, "epsilon": given.epsilon},
+        )
     schedule, rate = _required(given, "learning_rate")
-    return settings.Stage(start, name, options | {"global_clipnorm": clip or None}, functools.partial(SCHEDULES[schedule], rate))
+    return settings.Stage(
+        start, name, options | {"global_clipnorm": clip or None}, functools.partial(SCHEDULES[schedule], rate)
+    )
 
 
 def _training(train: Any, epochs: int) -> settings.Training:
@@ -292,11 +313,15 @@ def _training(train: Any, epochs: int) -> settings.Training:
         for name, options in map(protos.chosen, train.data_augmentation_options)
         if name
     ]
-    return settings.Training(train.batch_size, train.num_steps, epochs, tuple(sorted(stages, key=lambda s: s.start)), steps)
+    return settings.Training(
+        train.batch_size, train.num_steps, epochs, tuple(sorted(stages, key=lambda s: s.start)), steps
+    )
 
 
 def _inputs(reader: Any) -> settings.Inputs:
     paths, weights = reader.tf_record_input_reader.input_path, reader.sample_from_datasets_weights
     if weights and (len(weights) != len(paths) or not sum(weights)):
-        raise Refused("sample_from_datasets_weights", f"needs a weight for each of the {len(paths)} input_paths, not all 0")
+        raise Refused(
+            "sample_from_datasets_weights", f"needs a weight for each of the {len(paths)} input_paths, not all 0"
+        )
     return settings.Inputs(Path(reader.label_map_path), tuple(map(Path, paths)), tuple(weights))

@@ -52,8 +52,9 @@ def select(xyxy: np.ndarray, scores: np.ndarray, classes: Sequence[str], rules: 
     for k, name in enumerate(classes):
         own = xyxy[:, min(k, xyxy.shape[1] - 1)]
         above = np.sort(rows[(columns == k) & (area(own[rows]) > 0)])
-        xywh = np.concatenate([own[above, :2], own[above, 2:] - own[above, :2]], 1).astype(np.float64)
-        kept = above[np.array(cv2.dnn.NMSBoxes(xywh, scores[above, k], 0, rules.nms_iou), int)[: rules.max_per_class]]
+        xywh = np.concatenate([own[above, :2], own[above, 2:] - own[above, :2]], 1)
+        order = cv2.dnn.NMSBoxes(xywh.tolist(), scores[above, k].tolist(), 0, rules.nms_iou)
+        kept = above[np.array(order, np.int64)[: rules.max_per_class]]
         parts.append(Boxes.of(own[kept], [name] * len(kept), scores[kept, k]))
     found = Boxes.join(parts)
     return found[np.argsort(-found.scores, kind="stable")[: rules.max_total]]

@@ -84,7 +84,9 @@ class FasterRcnn(Network):
         """The first paper's equation 13, with N_cls = N_reg = the anchors sampled."""
         at, real = losses.sample(batch["labels"], batch["anchor_luck"], *self.spec.rpn_sample)
         positive = ops.logical_and(real, pick(batch["labels"], at) > 0)
-        wanted = anchors.encode(pick(batch["matched"], at), ops.take(self.anchors, at, axis=0), self.spec.box_scales, ops)
+        wanted = anchors.encode(
+            pick(batch["matched"], at), ops.take(self.anchors, at, axis=0), self.spec.box_scales, ops
+        )
         entropy = losses.sigmoid_focal(pick(objectness, at), ops.cast(positive, "float32"))
         return _averages(entropy, losses.smooth_l1(pick(offsets, at) - wanted), real, positive)
 
@@ -130,5 +132,8 @@ def _box_classifier(depth: int, spec: settings.FasterRcnn) -> keras.Model:
         x = dense(x, spec.head_units, spec.head, name)
         x = layers.Dropout(spec.head_dropout)(x) if spec.head_dropout else x
     quiet = weighted(spec.head) | {"kernel_initializer": keras.initializers.RandomNormal(stddev=0.001)}
-    outputs = layers.Dense(spec.classes + 1, name="classes", **quiet)(x), layers.Dense(4 * spec.classes, name="boxes", **quiet)(x)
+    outputs = (
+        layers.Dense(spec.classes + 1, name="classes", **quiet)(x),
+        layers.Dense(4 * spec.classes, name="boxes", **quiet)(x),
+    )
     return keras.Model(crops, outputs, name="head")

@@ -75,7 +75,9 @@ class Feed:
     def _epoch(self, number: int) -> np.ndarray:
         """Each source fills its quota, with none of its examples twice before all have had a turn."""
         rng = np.random.default_rng([self.seed, 0, number])
-        parts = [np.resize(rng.permutation(source), quota) for source, quota in zip(self.sources, self.quotas, strict=True)]
+        parts = [
+            np.resize(rng.permutation(source), quota) for source, quota in zip(self.sources, self.quotas, strict=True)
+        ]
         return rng.permutation(np.concatenate(parts))
 
     def _sample(self, index: int) -> Sample:

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from detect_tf import checkpoint, config, settings
+from detect_tf import checkpoint, config, settings, start_quietly
 from tools import files
 from tools.errors import UserError, clean_exit
 from tools.progress import say
@@ -16,10 +16,14 @@ PATH, COUNT = click.Path(path_type=Path), click.IntRange(min=1)
 
 @click.command(context_settings={"show_default": True})
 @click.option("--pipeline_config_path", required=True, help="A pipeline.config file, or a shipped config's name.")
-@click.option("--model_dir", required=True, type=PATH, help="For checkpoints and TensorBoard logs. Training resumes here.")
+@click.option(
+    "--model_dir", required=True, type=PATH, help="For checkpoints and TensorBoard logs. Training resumes here."
+)
 @click.option("--num_train_steps", type=COUNT, help="Stop at this step instead of the config's num_steps.")
 @click.option("--minutes", type=click.FloatRange(0, min_open=True), help="Fit the whole schedule into this time.")
-@click.option("--checkpoint_every_n", type=COUNT, default=1000, help="Steps between checkpoints; at most a minute passes.")
+@click.option(
+    "--checkpoint_every_n", type=COUNT, default=1000, help="Steps between checkpoints; at most a minute passes."
+)
 @click.option("--checkpoint_dir", type=PATH, help="Only evaluate this folder's last checkpoint.")
 @click.option("--eval_timeout", type=float, default=0, help="With --checkpoint_dir, seconds to wait for a newer one.")
 @click.option("--num_workers", type=click.IntRange(1, 1), default=1, help="Training runs in one process.")
@@ -29,6 +33,7 @@ def main(pipeline_config_path: str, model_dir: Path, checkpoint_dir: Path | None
     """Train or evaluate the detector that a pipeline.config describes."""
     with clean_exit():
         pipeline = config.load(config.locate(pipeline_config_path))
+        start_quietly()
         if checkpoint_dir:
             return watch(pipeline, checkpoint_dir, model_dir, flags["eval_timeout"])
         with files.output_folder(model_dir):

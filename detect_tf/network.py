@@ -36,13 +36,17 @@ class Network(keras.Model):
 
     def lay_anchors(self, maps: Sequence[Tensor]) -> np.ndarray:
         if len(maps) != len(self.spec.anchors):
-            raise UserError(f"the anchor generator has {len(self.spec.anchors)} grids, but there are {len(maps)} feature maps")
+            raise UserError(
+                f"the anchor generator has {len(self.spec.anchors)} grids, but there are {len(maps)} feature maps"
+            )
         return anchors.lay_out(self.spec.anchors, [x.shape[1:3] for x in maps], self.spec.size)
 
     def targets(self, xyxy: np.ndarray, ids: np.ndarray, room: int, rng: np.random.Generator) -> Batch:
         """NumPy arrays of fixed shape for one photo, from any number of boxes up to `room`."""
         # One empty box keeps the matcher's axis from being empty on a healthy leaf.
-        labels, matched = anchors.match(self.anchors, np.pad(xyxy, [(0, 1), (0, 0)]), np.pad(ids, (0, 1)), self.spec.matcher)
+        labels, matched = anchors.match(
+            self.anchors, np.pad(xyxy, [(0, 1), (0, 0)]), np.pad(ids, (0, 1)), self.spec.matcher
+        )
         return {"labels": labels.astype(np.int32), "matched": np.where(labels[:, None] > 0, matched, self.anchors)}
 
     def loss_parts(self, batch: Batch) -> Sequence[Tensor]:
@@ -59,7 +63,11 @@ class Network(keras.Model):
         return ops.sum(y_pred) + sum(self.losses)
 
     def compute_metrics(self, x: Any, y: Any, y_pred: Any, sample_weight: Any = None) -> dict[str, Tensor]:
-        values = [*ops.unstack(y_pred, len(self.loss_tags)), penalty := sum(self.losses, 0.0), ops.sum(y_pred) + penalty]
+        values = [
+            *ops.unstack(y_pred, len(self.loss_tags)),
+            penalty := sum(self.losses, 0.0),
+            ops.sum(y_pred) + penalty,
+        ]
         for tracker, value in zip(self.trackers, values, strict=True):
             tracker.reset_state()
             tracker.update_state(value)

@@ -246,7 +246,9 @@ READER = {
 EVAL_CONFIG = {
     **_fixed("use_moving_averages"),
     "metrics_set": [""],
-    **_no_effect(batch_size=1, num_examples=5000, num_visualizations=10, max_evals=0, include_metrics_per_category=False),
+    **_no_effect(
+        batch_size=1, num_examples=5000, num_visualizations=10, max_evals=0, include_metrics_per_category=False
+    ),
 }
 Config = message_class(
     "pipeline",

@@ -29,7 +29,12 @@ def validate(model: detector.Detector, examples: Sequence[Example]) -> tuple[dic
     found = model.detect((example.read_pixels(side) for example in examples), [(1, 1)] * len(examples))
     matches = ap.match([example.boxes for example in examples], list(found), model.header.classes)
     means = ap.mean_ap(matches).tolist()
-    scores = {"mAP": float(np.mean(means)), "mAP50": means[ap.AT_50], "mAP70": means[ap.AT_70], "mAP75": means[ap.AT_75]}
+    scores = {
+        "mAP": float(np.mean(means)),
+        "mAP50": means[ap.AT_50],
+        "mAP70": means[ap.AT_70],
+        "mAP75": means[ap.AT_75],
+    }
     return scores, ap.best_threshold(matches)
 
 
@@ -49,7 +54,9 @@ def read_validation(pipeline: settings.Pipeline, classes: Sequence[str]) -> list
     sources = inputs.read_sources(pipeline.eval_inputs, classes) if pipeline.eval_inputs else []
     examples = [example for source in sources for example in source]
     if synthetic := next((example for example in examples if example.synthetic), None):
-        raise UserError(f"{synthetic.record}: {synthetic.name} is synthetic, and synthetic images are for training only")
+        raise UserError(
+            f"{synthetic.record}: {synthetic.name} is synthetic, and synthetic images are for training only"
+        )
     return examples
 
 
@@ -80,7 +87,9 @@ class Job:
     def _resume(self) -> None:
         stored, stages = checkpoint.read_header(path := self.folder / LAST), self.pipeline.training.stages
         if stored.data != self.header.data:
-            raise UserError(f"{path}: was trained on other photos or labels than the present ones. Train into a new folder")
+            raise UserError(
+                f"{path}: was trained on other photos or labels than the present ones. Train into a new folder"
+            )
         self.header, stored.config = stored, self.pipeline.text
         self._start_stage(min(stored.stage, len(stages) - 1))
         detector.restore(self._state(), path)
@@ -106,7 +115,9 @@ class Job:
 
     def _diverged(self, what: str) -> UserError:
         kept = "The last good checkpoint is kept" if (self.folder / LAST).exists() else "No checkpoint was written yet"
-        return UserError(f"{self.folder}: {what} stopped being finite at step {self.header.step}. {kept}. Lower the learning rate")
+        return UserError(
+            f"{self.folder}: {what} stopped being finite at step {self.header.step}. {kept}. Lower the learning rate"
+        )
 
     def _validate(self) -> None:
         header = self.header
@@ -118,7 +129,12 @@ class Job:
             self._save(BEST)
 
     def run(
-        self, steps: int | None = None, minutes: float | None = None, stop_at: int | None = None, save_every: int = 1000, spent: float = 0.0
+        self,
+        steps: int | None = None,
+        minutes: float | None = None,
+        stop_at: int | None = None,
+        save_every: int = 1000,
+        spent: float = 0.0,
     ) -> Header:
         """Stretch or squeeze the config's schedule into `steps` or `minutes`. `stop_at` only cuts it short.
 
@@ -178,7 +194,9 @@ def train(pipeline: settings.Pipeline, folder: Path, seed: int = 0, **length: An
     """Train in `folder`, which the caller holds. `length` is as for `Job.run`."""
     header = Job(pipeline, folder, seed).run(**length)
     if best := header.best:
-        say(f"Best validation mAP50 {best['mAP50']:.3f} (mAP70 {best['mAP70']:.3f}) at step {best['step']} of {header.step}")
+        say(
+            f"Best validation mAP50 {best['mAP50']:.3f} (mAP70 {best['mAP70']:.3f}) at step {best['step']} of {header.step}"
+        )
     else:
         say("There are no validation photos, so the last checkpoint is taken as the best")
     return header

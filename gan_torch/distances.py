@@ -13,16 +13,20 @@ def fid(real: np.ndarray, fake: np.ndarray) -> float:
     square root, so singular covariances do no harm.
     """
     real, fake = real.astype(np.float64), fake.astype(np.float64)
-    a, b = (np.linalg.qr((x - x.mean(0)) / np.sqrt(len(x) - 1), mode="r") for x in (real, fake))
+    a, b = (np.asarray(np.linalg.qr((x - x.mean(0)) / np.sqrt(len(x) - 1), mode="r")) for x in (real, fake))
     cross = np.linalg.svd(a @ b.T, compute_uv=False).sum()
-    return max(float(np.square(real.mean(0) - fake.mean(0)).sum() + np.square(a).sum() + np.square(b).sum() - 2 * cross), 0)
+    return max(
+        float(np.square(real.mean(0) - fake.mean(0)).sum() + np.square(a).sum() + np.square(b).sum() - 2 * cross), 0
+    )
 
 
 def kid(real: np.ndarray, fake: np.ndarray, subsets: int = 100, subset_size: int = 1000) -> float:
     """Unbiased squared MMD with the kernel (x·y / d + 1)³ (Bińkowski and others, 2018), averaged over subsets."""
     real, fake, rng = real.astype(np.float64), fake.astype(np.float64), np.random.default_rng(0)
     m, width = min(len(real), len(fake), subset_size), real.shape[1]
-    within_real, within_fake, between = ((x @ y.T / width + 1) ** 3 for x, y in ((real, real), (fake, fake), (real, fake)))
+    within_real, within_fake, between = (
+        (x @ y.T / width + 1) ** 3 for x, y in ((real, real), (fake, fake), (real, fake))
+    )
     estimates = []
     for _ in range(subsets):
         r, f = (np.isin(np.arange(len(x)), rng.choice(len(x), m, replace=False)).astype(float) for x in (real, fake))
@@ -38,4 +42,9 @@ def coverage(reference: np.ndarray, probes: np.ndarray) -> float:
 
 
 def scores(real: np.ndarray, fake: np.ndarray) -> dict[str, float]:
-    return {"fid": fid(real, fake), "kid": kid(real, fake), "precision": coverage(real, fake), "recall": coverage(fake, real)}
+    return {
+        "fid": fid(real, fake),
+        "kid": kid(real, fake),
+        "precision": coverage(real, fake),
+        "recall": coverage(fake, real),
+    }

@@ -65,13 +65,17 @@ def generate(
                 if len(got.examples[kept]) < SHOWN:
                     got.examples[kept].append(pixels)
                 # Named by content, so that a label can never end up beside another image than its own.
-                file = f"{classes.folder_name(name)}/{got.kept:05}_{files.digest(pixels.tobytes())[:10]}.png" if kept else ""
+                file = (
+                    f"{classes.folder_name(name)}/{got.kept:05}_{files.digest(pixels.tobytes())[:10]}.png"
+                    if kept
+                    else ""
+                )
                 if kept:
                     files.write(out / file, photos.png(pixels, {"class": name, "generator": key}))
                 rows.append([file, name, psi, round(variance, 2), int(kept)])
                 shown.update(kept or not top_up)
 
-    _remove_earlier(out, {row[0] for row in rows})
+    _remove_earlier(out, {str(row[0]) for row in rows})
     tables.write_csv(out / MANIFEST, ["file", "class", "truncation", "variance", "kept"], rows)
     captioned = [
         (f"{got.name}: {f'kept {got.kept}' if kept else f'rejected {got.tried - got.kept}'}", got.examples[kept])

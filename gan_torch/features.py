@@ -1,6 +1,7 @@
 """The feature spaces in which real and generated images are compared. Scores from different ones do not compare."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -53,7 +54,7 @@ def pretrained() -> Features:
 def random() -> Features:
     """Averages of each layer of an untrained network: sensitive to colour and texture, but blind to meaning."""
     rng, depths = np.random.default_rng(0), (3, 32, 64, 128)
-    kernels = [rng.normal(0, math.sqrt(2 / (16 * a)), (b, a, 4, 4)) for a, b in zip(depths, depths[1:], strict=False)]
+    kernels = [rng.normal(0, math.sqrt(2 / (16 * a)), (b, a, 4, 4)) for a, b in itertools.pairwise(depths)]
 
     def network(x: Tensor) -> Tensor:
         means = []

@@ -43,7 +43,9 @@ class Synthesis(nn.Module):
 
     def forward(self, styles: Tensor) -> Tensor:
         w = styles.unbind(1)
-        x = self.convs[0](self.constant.expand(len(styles), -1, -1, -1).contiguous(memory_format=ops.CHANNELS_LAST), w[0])
+        x = self.convs[0](
+            self.constant.expand(len(styles), -1, -1, -1).contiguous(memory_format=ops.CHANNELS_LAST), w[0]
+        )
         image = self.to_rgbs[0](x, w[1])
         for level, up in enumerate(self.ups, 1):
             x = self.convs[level](up(x, w[2 * level - 1]), w[2 * level])

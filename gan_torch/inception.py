@@ -11,7 +11,10 @@ def features(weights: Weights, images: Tensor) -> Tensor:
     """`images` is [N, 3, 299, 299] from -1 to 1. Names are those of torchvision's and timm's checkpoints."""
 
     def conv(x: Tensor, name: str, stride: int = 1, pad: bool = True) -> Tensor:
-        kernel, norm = weights[f"{name}.conv.weight"], [weights[f"{name}.bn.{part}"] for part in ("running_mean", "running_var", "weight", "bias")]
+        kernel, norm = (
+            weights[f"{name}.conv.weight"],
+            [weights[f"{name}.bn.{part}"] for part in ("running_mean", "running_var", "weight", "bias")],
+        )
         padding = [side // 2 if pad and stride == 1 else 0 for side in kernel.shape[2:]]
         x = functional.conv2d(x, kernel, None, stride, padding)
         return functional.batch_norm(x, norm[0], norm[1], norm[2], norm[3], eps=0.001).relu_()
@@ -38,6 +41,9 @@ def features(weights: Weights, images: Tensor) -> Tensor:
         x = mixed(x, block, chain(x, f"{block}.branch7x7", 3), chain(x, f"{block}.branch7x7dbl", 5))
     x = torch.cat([chain(x, "Mixed_7a.branch3x3", 2, True), chain(x, "Mixed_7a.branch7x7x3", 4, True), pool(x)], 1)
     for block in ("Mixed_7b", "Mixed_7c"):
-        forks = {f"{block}.branch3x3_2": chain(x, f"{block}.branch3x3", 1), f"{block}.branch3x3dbl_3": chain(x, f"{block}.branch3x3dbl", 2)}
+        forks = {
+            f"{block}.branch3x3_2": chain(x, f"{block}.branch3x3", 1),
+            f"{block}.branch3x3dbl_3": chain(x, f"{block}.branch3x3dbl", 2),
+        }
         x = mixed(x, block, *(conv(stem, name + side) for name, stem in forks.items() for side in "ab"))
     return x.mean((2, 3))

@@ -33,7 +33,9 @@ def conv_weight(inputs: int, outputs: int, kernel: int) -> nn.Parameter:
 
 
 class Conv(nn.Module):
-    def __init__(self, inputs: int, outputs: int, kernel: int, down: bool = False, active: bool = True, gain: float = 1.0) -> None:
+    def __init__(
+        self, inputs: int, outputs: int, kernel: int, down: bool = False, active: bool = True, gain: float = 1.0
+    ) -> None:
         super().__init__()
         self.weight = conv_weight(inputs, outputs, kernel)
         self.bias = nn.Parameter(torch.zeros(outputs)) if active else None

@@ -1,8 +1,8 @@
 """Resampling whose second derivatives are as cheap as their first.
 
 R1 and path length regularisation differentiate a gradient. PyTorch has no second derivative for `grid_sample`, and a
-slow one for filters on single channels. Both are linear in the image, so the backward pass is just the transposed map, and its
-backward pass the map again.
+slow one for filters on single channels. Both are linear in the image, so the backward pass is just the transposed
+map, and its backward pass the map again.
 """
 
 import functools
@@ -44,7 +44,9 @@ def _filters(x: Tensor, padding: int, stride: int, gain: float) -> tuple[Map, Ma
     def transposed(x: Tensor) -> Tensor:
         if stride == 1:  # The kernel is symmetric, so only the padding differs.
             return filtered(x, 3 - padding)
-        return functional.conv_transpose2d(x.contiguous(memory_format=CHANNELS_LAST), kernel, None, stride, padding, 0, groups)
+        return functional.conv_transpose2d(
+            x.contiguous(memory_format=CHANNELS_LAST), kernel, None, stride, padding, 0, groups
+        )
 
     return filtered, transposed
 

@@ -49,6 +49,8 @@ def load(chosen: Sequence[Photo], size: int) -> RealPhotos:
     if len(classes) > MAX_CLASSES:
         raise UserError(f"{chosen[0].root}: {len(classes)} classes are past the limit of {MAX_CLASSES}")
     say("The GAN learns from " + ", ".join(f"{n} {name}" for name, n in zip(classes, np.bincount(labels), strict=True)))
-    resized = in_threads("Resizing", lambda photo: photos.resize(photos.read(photo.path, 2 * size).pixels, size, size), chosen)
+    resized = in_threads(
+        "Resizing", lambda photo: photos.resize(photos.read(photo.path, 2 * size).pixels, size, size), chosen
+    )
     pixels = np.fromiter(resized, np.dtype((np.uint8, (size, size, 3))), len(chosen))
     return RealPhotos(pixels, labels, np.array([p.twin for p in chosen]), classes.tolist(), [p.digest for p in chosen])

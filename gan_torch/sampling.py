@@ -12,7 +12,9 @@ from gan_torch.trainer import seed_torch
 BATCH = 16
 
 
-def stream(generator: Generator, label: int, truncations: Sequence[float], seed: int) -> Iterator[tuple[np.ndarray, float]]:
+def stream(
+    generator: Generator, label: int, truncations: Sequence[float], seed: int
+) -> Iterator[tuple[np.ndarray, float]]:
     """(RGB pixels, ψ) of one class, with the truncations in turn."""
     seed_torch(seed, 2, label)
     mean, turns = generator.class_mean(label), itertools.cycle(truncations)

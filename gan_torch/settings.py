@@ -20,6 +20,7 @@ class Settings:
     learning_rate: float = 0.0025
     style_mixing: float = 0.9
     r1_every: int = 16
+    r1_scale: float = 0.0002
     path_length_every: int = 4
     path_length_weight: float = 2.0
     ada_target: float = 0.6
@@ -36,7 +37,7 @@ class Settings:
 
     @property
     def r1_gamma(self) -> float:
-        return 0.0002 * self.size**2 / self.batch
+        return self.r1_scale * self.size**2 / self.batch
 
 
 PRESETS = {

@@ -79,10 +79,16 @@ class Trainer(nn.Module):
         discriminator_loss, signs = losses.discriminator_loss(self.critic, fake, real, labels)
         self._learn("discriminator", discriminator_loss)
         if index % settings.r1_every == 0:
-            self._learn("discriminator", losses.r1_penalty(self.critic, real, labels) * settings.r1_gamma * settings.r1_every)
+            self._learn(
+                "discriminator", losses.r1_penalty(self.critic, real, labels) * settings.r1_gamma * settings.r1_every
+            )
 
         self._follow(index + 1, signs)
-        return {"generator_loss": generator_loss.detach(), "discriminator_loss": discriminator_loss.detach(), "real_signs": signs}
+        return {
+            "generator_loss": generator_loss.detach(),
+            "discriminator_loss": discriminator_loss.detach(),
+            "real_signs": signs,
+        }
 
     @torch.no_grad()
     def _follow(self, steps: int, signs: Tensor) -> None:

@@ -70,7 +70,10 @@ def train(
             if int(share * SHEETS) > int(before * SHEETS):
                 _draw_sheet(run, trainer, real, header.kimg)
             bar.update(share - before)
-    files.write_json(run / "training.json", {"size": settings.size, "kimg": header.kimg, "seconds": header.seconds, "curve": header.curve})
+    files.write_json(
+        run / "training.json",
+        {"size": settings.size, "kimg": header.kimg, "seconds": header.seconds, "curve": header.curve},
+    )
     say(f"{run} has trained for {header.kimg:.1f} kimg in {header.seconds / 60:.1f} min. See {run / 'samples.png'}")
     return header
 
@@ -95,7 +98,9 @@ def _save(run: Path, trainer: Trainer, header: Header) -> None:
     weights = trainer.state_dict()
     if not all(tensor.isfinite().all() for tensor in weights.values()):
         raise UserError(f"{run}: the GAN diverged at {header.kimg:.1f} kimg. Its last good checkpoint, if any, is kept")
-    checkpoint.save(run, header, weights, {name: optimizer.state_dict() for name, optimizer in trainer.optimizers.items()})
+    checkpoint.save(
+        run, header, weights, {name: optimizer.state_dict() for name, optimizer in trainer.optimizers.items()}
+    )
 
 
 def _draw_sheet(run: Path, trainer: Trainer, real: photos.RealPhotos, kimg: float) -> None:

@@ -59,7 +59,9 @@ def confusion(counts: Sequence[Sequence[int]], classes: Sequence[str]) -> bytes:
     panel.imshow(shares, cmap="Blues", vmin=0, vmax=1)
     for (row, column), count in np.ndenumerate(table):
         if count:
-            panel.text(column, row, count, ha="center", va="center", color="white" if shares[row, column] > 0.5 else "black")
+            panel.text(
+                column, row, count, ha="center", va="center", color="white" if shares[row, column] > 0.5 else "black"
+            )
     panel.set_xticks(range(len(table)), [*classes, "missed"], rotation=30, ha="right")
     panel.set_yticks(range(len(table)), [*classes, "no lesion"])
     panel.set(xlabel="detected as", ylabel="truth")
@@ -69,7 +71,11 @@ def confusion(counts: Sequence[Sequence[int]], classes: Sequence[str]) -> bytes:
 def gan_curves(curve: Sequence[dict[str, float]]) -> bytes:
     figure, (loss, ada) = _panels(2, height=2.8)
     series = [(loss, "generator_loss", "generator"), (loss, "discriminator_loss", "discriminator")]
-    for panel, key, name in [*series, (ada, "p", "augmentation probability p"), (ada, "real_signs", "mean sign of D(real)")]:
+    for panel, key, name in [
+        *series,
+        (ada, "p", "augmentation probability p"),
+        (ada, "real_signs", "mean sign of D(real)"),
+    ]:
         panel.plot([row["kimg"] for row in curve], [row[key] for row in curve], label=name)
         panel.legend(frameon=False)
     loss.set(xlabel="kimg", title="GAN losses")

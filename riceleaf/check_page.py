@@ -18,7 +18,9 @@ def render(data: Dataset, found: dict[str, Any]) -> bytes:
         photo = by_path[path]
         pixels = photos.limit(photos.read(photo.path, SIDE).pixels, SIDE)
         if photo.boxes:
-            pixels = drawing.draw(pixels, photo.boxes.resized(photo.size, photos.size_of(pixels)), classes, scores=False)
+            pixels = drawing.draw(
+                pixels, photo.boxes.resized(photo.size, photos.size_of(pixels)), classes, scores=False
+            )
         return f"{photo.path.name} ({photo.split or 'no split'})", pixels
 
     def leaking_first(groups: list[list[str]]) -> list[list[str]]:

@@ -28,7 +28,11 @@ def gather(paths: Sequence[Path]) -> dict[str, Path]:
     for path in paths:
         if not path.exists():
             raise UserError(f"{path}: no such file or folder")
-        inside = [(p.relative_to(path).as_posix(), p) for p in files.walk(path) if photos.is_photo(p)] if path.is_dir() else None
+        inside = (
+            [(p.relative_to(path).as_posix(), p) for p in files.walk(path) if photos.is_photo(p)]
+            if path.is_dir()
+            else None
+        )
         if inside == []:
             raise UserError(f"{path}: no photos found")
         pairs += inside or [(path.name, path)]
@@ -36,7 +40,9 @@ def gather(paths: Sequence[Path]) -> dict[str, Path]:
     return {name if uses[name] == 1 else path.as_posix(): path for name, path in pairs}
 
 
-def detect(detector: "Detector", named: dict[str, Path], table: Path, out: Path | None, min_score: float | None) -> None:
+def detect(
+    detector: "Detector", named: dict[str, Path], table: Path, out: Path | None, min_score: float | None
+) -> None:
     """Files that cannot be read are reported at the end, after the others' results are safe."""
     min_score = detector.header.min_score if min_score is None else min_score
     side = max(*detector.network.spec.size, PICTURE_SIDE // 2)
@@ -64,7 +70,9 @@ def detect(detector: "Detector", named: dict[str, Path], table: Path, out: Path 
                     tqdm.write(f"{name}: {counts or 'nothing found'}")
                 if out:
                     small = photos.limit(picture.pixels, PICTURE_SIDE)
-                    drawn = drawing.draw(small, boxes.resized(picture.size, photos.size_of(small)), detector.header.classes)
+                    drawn = drawing.draw(
+                        small, boxes.resized(picture.size, photos.size_of(small)), detector.header.classes
+                    )
                     inside = [part for part in Path(name).parts if part not in ("..", Path(name).anchor)]
                     files.write(out / f"{Path(*inside)}.boxes.jpg", photos.jpeg(drawn, 88))
         tables.write_csv(table, ["file", "class", "score", *voc.CORNERS], rows)

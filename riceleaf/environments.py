@@ -29,7 +29,7 @@ def gan_python(given: str | None) -> str:
         if (beside := Path(sys.prefix).parent / name / program).exists():
             return str(beside)
     raise UserError(
-        'the GAN needs PyTorch. Run `make envs`, or pip install ".[gan]" here, or name its environment with --gan-python'
+        'the GAN needs PyTorch. Run `make envs`, or pip install ".[gan]" here, or name its Python with --gan-python'
     )
 
 
@@ -45,7 +45,7 @@ def gan_has_gpu(python: str) -> bool:
 
 def move_to_gan_environment(given: str | None) -> None:
     """Hand the present command over to the GAN's Python, unless this is it."""
-    if (python := gan_python(given)) == sys.executable or os.environ.pop("RICELEAF_MOVED", None):
+    if os.environ.pop("RICELEAF_MOVED", "") or (python := gan_python(given)) == sys.executable:
         return require("torch", "gan")
     command = [python, "-P", "-m", "riceleaf", *sys.argv[1:]]
     os.environ["RICELEAF_MOVED"] = "1"

@@ -39,7 +39,9 @@ def from_records(folder: Path, split: str) -> list[Case]:
     return [Case(e.name, e.digest, e.scene, e.boxes, e.read_pixels) for e in examples]
 
 
-def from_folders(roots: Sequence[Path], given: Sequence[Path], split: str, header: Header, **reading: Any) -> list[Case]:
+def from_folders(
+    roots: Sequence[Path], given: Sequence[Path], split: str, header: Header, **reading: Any
+) -> list[Case]:
     """Real photos with a person's labels: those of one split, or without a CSV all of them."""
     data = dataset.load(roots, **reading)
     splits.assign(data, given) if given else splits.find_groups(data)
@@ -60,7 +62,9 @@ def from_folders(roots: Sequence[Path], given: Sequence[Path], split: str, heade
     for photo in data.photos:
         if photo.boxes is not None and not (photo.generator or photo.proposal) and (not given or photo.split == split):
             truth = photo.boxes[np.isin(photo.boxes.names, list(names))].renamed(names).resized(photo.size, (1, 1))
-            digest = seen_as.get(photo.scene, photo.digest)  # A copy or re-shoot of a training photo counts as that photo.
+            digest = seen_as.get(
+                photo.scene, photo.digest
+            )  # A copy or re-shoot of a training photo counts as that photo.
             cases.append(Case(photo.name, digest, photo.scene, truth, functools.partial(read, photo.path)))
     if not cases:
         raise UserError(f"{roots[0]}: no real photo labelled by a person" + (f" is in {split}" if given else ""))
@@ -122,10 +126,14 @@ class Evaluation:
         files.write(folder / "confusion.png", charts.confusion(self.scores["confusion"], self.header.classes))
         files.write(folder / "learning.png", charts.learning({"model": self.header}))
         _, truths, founds = zip(*self.examples(6), strict=True)
-        drawing.save_sheet(folder / "examples.png", drawing.sheet([("Truth", truths), ("Detections", founds)], SHOWN_SIDE))
+        drawing.save_sheet(
+            folder / "examples.png", drawing.sheet([("Truth", truths), ("Detections", founds)], SHOWN_SIDE)
+        )
 
 
 def evaluate(detector: "Detector", cases: Sequence[Case]) -> Evaluation:
     side = 2 * max(detector.network.spec.size)
     found = list(detector.detect(in_threads("Scoring", lambda case: case.read(side), cases), [(1, 1)] * len(cases)))
-    return Evaluation(detector.header, cases, found, ap.match([case.truth for case in cases], found, detector.header.classes))
+    return Evaluation(
+        detector.header, cases, found, ap.match([case.truth for case in cases], found, detector.header.classes)
+    )

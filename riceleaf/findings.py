@@ -57,18 +57,24 @@ def _describe(name: str, labelled: Sequence[Photo], input_size: int) -> dict[str
     return {
         "photos": sum(len(areas) > 0 for areas in scaled),
         "boxes": len(sides),
-        "box_side": dict(zip(("p5", "median", "p95"), np.percentile(sides, [5, 50, 95]).round(1).tolist(), strict=True)),
+        "box_side": dict(
+            zip(("p5", "median", "p95"), np.percentile(sides, [5, 50, 95]).round(1).tolist(), strict=True)
+        ),
         "tiny_share": float((sides < TINY).mean()),
     }
 
 
 def _sharpness(distinct: Sequence[Photo]) -> dict[str, dict[str, float]]:
     def measure(photo: Photo) -> float:
-        return sharpness.variance(photos.resize(photos.read(photo.path, 2 * SHARPNESS_SIDE).pixels, *[SHARPNESS_SIDE] * 2))
+        return sharpness.variance(
+            photos.resize(photos.read(photo.path, 2 * SHARPNESS_SIDE).pixels, *[SHARPNESS_SIDE] * 2)
+        )
 
     found = {}
     for group in splits.members(distinct, "subject"):
-        values = np.array(list(in_threads("Measuring sharpness", measure, group[:: -(-len(group) // SHARPNESS_PHOTOS)])))
+        values = np.array(
+            list(in_threads("Measuring sharpness", measure, group[:: -(-len(group) // SHARPNESS_PHOTOS)]))
+        )
         blurry = float((values <= sharpness.PAPER_THRESHOLD).mean())
         found[group[0].subject or "no class"] = {"median": float(np.median(values)), "share_at_most_100": blurry}
     return found
@@ -107,16 +113,26 @@ def lists(found: dict[str, Any]) -> dict[str, list[str]]:
         "Bad files": found["problems"],
         "Copies in two splits": found["leaks"],
         "Scenes in two splits": [line for line in found["scene_leaks"] if line not in found["leaks"]],
-        "Class names that may be one class (merge them with --aliases)": [" and ".join(p) for p in found["near_misses"]],
+        "Class names that may be one class (merge them with --aliases)": [
+            " and ".join(p) for p in found["near_misses"]
+        ],
         **{kind[0].upper() + kind[1:]: paths for kind, paths in found["repairs"].items()},
         "Unlabelled photos (they serve the GAN only)": found["unlabelled"],
-        "Copies whose labels disagree": [f"F1 {d['f1']:.2f}: {' and '.join(d['files'])}" for d in found["disagreements"]],
+        "Copies whose labels disagree": [
+            f"F1 {d['f1']:.2f}: {' and '.join(d['files'])}" for d in found["disagreements"]
+        ],
     }
     return {heading: lines for heading, lines in headed.items() if lines}
 
 
 def class_table(found: dict[str, Any]) -> tuple[list[str], list[list[Any]]]:
-    headings = ["class", "photos", "boxes", f"box side at {found['input_size']} px (5%, median, 95%)", f"under {TINY} px"]
+    headings = [
+        "class",
+        "photos",
+        "boxes",
+        f"box side at {found['input_size']} px (5%, median, 95%)",
+        f"under {TINY} px",
+    ]
     rows = []
     for name in dict.fromkeys([*found["classes"], *found["sharpness"]]):
         cells = [name, *[""] * 4]

@@ -19,7 +19,12 @@ if TYPE_CHECKING:
 
 SURE = 1.25  # The best box must pass the threshold by this factor.
 BORDERLINE = 0.75  # Boxes from this share of the threshold up to it may be lesions that stay unlabelled.
-USABLE, DOUBTFUL, EMPTY, PERSONS = "labelled", "doubtful and left out", "without a box and left out", "labelled by a person"
+USABLE, DOUBTFUL, EMPTY, PERSONS = (
+    "labelled",
+    "doubtful and left out",
+    "without a box and left out",
+    "labelled by a person",
+)
 
 
 def judge(found: Boxes, only: str | None, min_score: float) -> tuple[Boxes, float, bool]:
@@ -34,12 +39,16 @@ def judge(found: Boxes, only: str | None, min_score: float) -> tuple[Boxes, floa
     return kept, float(1 - max(best - rival, 0)), bool(sure)
 
 
-def label(folder: Path, images: Sequence[Photo], detector: "Detector", min_score: float | None = None) -> dict[str, int]:
+def label(
+    folder: Path, images: Sequence[Photo], detector: "Detector", min_score: float | None = None
+) -> dict[str, int]:
     """Write or renew proposals, and count the images by outcome."""
     waiting = [image for image in images if not image.label_file or image.proposal]
     outcomes = Counter({USABLE: 0, DOUBTFUL: 0, EMPTY: 0, PERSONS: len(images) - len(waiting)})
     teacher, side = provenance.record(folder, detector.header.trained_on), max(detector.network.spec.size)
-    found = detector.detect((photos.read(image.path, side).pixels for image in waiting), [image.size for image in waiting])
+    found = detector.detect(
+        (photos.read(image.path, side).pixels for image in waiting), [image.size for image in waiting]
+    )
     for image, boxes in zip(bar("Labelling", waiting), found, strict=True):
         only = image.subject if image.generator and image.subject != UNCONDITIONAL else None
         kept, doubt, usable = judge(boxes, only, detector.header.min_score if min_score is None else min_score)

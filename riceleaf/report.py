@@ -25,11 +25,18 @@ def write(plan: Plan) -> None:
     cases = evaluation.from_records(RECORDS, "test")
     tested = {name: evaluation.evaluate(Detector.load(ARMS / name), cases) for name in trained}
     arms = {
-        name: {"steps": r["steps"], "best_step": r["best"]["step"], "val_mAP50": r["best"]["mAP50"], "test": tested[name].scores}
+        name: {
+            "steps": r["steps"],
+            "best_step": r["best"]["step"],
+            "val_mAP50": r["best"]["mAP50"],
+            "test": tested[name].scores,
+        }
         for name, r in trained.items()
     }
     matches, scenes = {name: result.matches for name, result in tested.items()}, [case.scene for case in cases]
-    comparisons = [compare(name, matches[f"{name}_standard"], matches.get(f"{name}_gan"), scenes) for name in plan.detectors]
+    comparisons = [
+        compare(name, matches[f"{name}_standard"], matches.get(f"{name}_gan"), scenes) for name in plan.detectors
+    ]
     results = {"kept": kept, "drawn": plan.drawn, "arms": arms, "comparisons": comparisons}
     files.write(Path(checkpoint.BEST), (ARMS / kept / checkpoint.BEST).read_bytes())
     files.write_json(Path("results.json"), results)
@@ -77,6 +84,8 @@ def _data_summary(everything: Sequence[dataset.Photo]) -> dict[str, Any]:
 def _proposals(classes: list[str], count: int = 10, side: int = 190) -> list[np.ndarray]:
     examples = records.read(RECORDS / "synthetic.record", classes)
     return [
-        drawing.draw(photos.resize(e.read_pixels(), side, side), e.boxes.resized((1, 1), (side, side)), classes, scores=False)
+        drawing.draw(
+            photos.resize(e.read_pixels(), side, side), e.boxes.resized((1, 1), (side, side)), classes, scores=False
+        )
         for e in examples[:: max(len(examples) // count, 1)][:count]
     ]

@@ -7,6 +7,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
+from detect_tf import start_quietly
 from riceleaf import plan as layout
 from riceleaf.plan import ARMS, GAN, RECORDS, SYNTHETIC, Plan
 from tools import dataset, files, label_map, provenance
@@ -36,6 +37,7 @@ def records(plan: Plan) -> None:
 
 
 def _train_arm(plan: Plan, detector: str, arm: str, sources: list[str], steps: int | None = None) -> None:
+    start_quietly()
     from detect_tf import config, training
 
     folder, classes = ARMS / f"{detector}_{arm}", label_map.read(RECORDS / record_files.LABEL_MAP)
@@ -88,11 +90,15 @@ def generate(plan: Plan) -> None:
     say(f"The filter kept {sum(got.kept for got in yields)} of {sum(got.tried for got in yields)} generated images")
     for got in (got for got in yields if got.kept < (got.wanted if plan.top_up else 1)):
         say(f"Note: {got.shortfall()}")
-    rows = [{"name": y.name, "tried": y.tried, "kept": y.kept, "low": y.low, "high": y.high if y.high < math.inf else None} for y in yields]
+    rows = [
+        {"name": y.name, "tried": y.tried, "kept": y.kept, "low": y.low, "high": y.high if y.high < math.inf else None}
+        for y in yields
+    ]
     files.write_json(GAN / "yields.json", rows)
 
 
 def label(plan: Plan) -> None:
+    start_quietly()
     from detect_tf.detector import Detector
     from riceleaf import labelling
     from tools import classes
@@ -107,11 +113,19 @@ def label(plan: Plan) -> None:
     for image in usable:
         assert image.boxes is not None
         if strangers := [name for name in image.boxes.names if classes.key(name) not in spelling]:
-            raise UserError(f"{image.label_file}: {strangers[0]} is not a class of the real photos ({', '.join(known)})")
-        image.boxes, image.split = image.boxes.renamed({n: spelling[classes.key(n)] for n in image.boxes.names}), "train"
+            raise UserError(
+                f"{image.label_file}: {strangers[0]} is not a class of the real photos ({', '.join(known)})"
+            )
+        image.boxes, image.split = (
+            image.boxes.renamed({n: spelling[classes.key(n)] for n in image.boxes.names}),
+            "train",
+        )
     provenance.check(layout.load_photos() + usable)
     record_files.write(RECORDS / "synthetic.record", usable, known)
-    say("Synthetic images: " + (", ".join(f"{count} {outcome}" for outcome, count in outcomes.items() if count) or "none"))
+    say(
+        "Synthetic images: "
+        + (", ".join(f"{count} {outcome}" for outcome, count in outcomes.items() if count) or "none")
+    )
     files.write_json(GAN / "labels.json", {"outcomes": outcomes, "usable": Counter(i.subject or "" for i in usable)})
 
 
@@ -124,6 +138,7 @@ def gan_arm(plan: Plan, detector: str) -> None:
 
 
 def report(plan: Plan) -> None:
+    start_quietly()
     from riceleaf import report
 
     say("Scoring the test photos and writing the report")
@@ -136,7 +151,7 @@ STAGES: dict[str, Any] = {
 
 if __name__ == "__main__":
     try:
-        STAGES[sys.argv[1]](Plan.load(), *sys.argv[2:])
+        STAGES[sys.argv[1]](Plan.load(), *(wildcard.partition("=")[2] for wildcard in sys.argv[2:]))
     except (UserError, OSError) as error:
         layout.ERROR.write_text(explain(error), errors="backslashreplace")
         sys.exit(1)

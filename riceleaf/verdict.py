@@ -12,13 +12,18 @@ def compare(
     detector: str, standard: dict[str, ap.Matches], gan: dict[str, ap.Matches] | None, scenes: Sequence[int]
 ) -> dict[str, Any]:
     if gan is None:
-        cause = "no generated image was both sharp enough and labelled with confidence, so there was no GAN arm to train"
+        cause = (
+            "no generated image was both sharp enough and labelled with confidence, so there was no GAN arm to train"
+        )
         return {"detector": detector, "verdict": f"The GAN did not help {detector}: {cause}."}
     gain = float(ap.mean_ap(gan)[ap.AT_50] - ap.mean_ap(standard)[ap.AT_50])
     if (count := len(set(scenes))) < MIN_SCENES:
-        verdict = f"{count} test scenes are too few to tell whether the GAN helped {detector}: mAP50 changed by {gain:+.3f}."
+        verdict = (
+            f"{count} test scenes are too few to tell whether the GAN helped {detector}: mAP50 changed by {gain:+.3f}."
+        )
         return {"detector": detector, "gain": gain, "verdict": verdict}
     low, high = ap.gain_interval(standard, gan, scenes)
     finding = "helped" if low > 0 else "hurt" if high < 0 else "made no measurable difference to"
-    verdict = f"In this run the GAN {finding} {detector}: test mAP50 changed by {gain:+.3f} (95% interval {low:+.3f} to {high:+.3f})."
+    change = f"{gain:+.3f} (95% interval {low:+.3f} to {high:+.3f})"
+    verdict = f"In this run the GAN {finding} {detector}: test mAP50 changed by {change}."
     return {"detector": detector, "gain": gain, "interval": [low, high], "verdict": verdict}

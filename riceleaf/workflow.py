@@ -70,7 +70,9 @@ def run(
     results = files.read_json(out / "results.json")
     kept = results["arms"][results["kept"]]["test"]["mean"]
     print(*(comparison["verdict"] for comparison in results["comparisons"]), sep="\n")
-    print(f"Kept {results['kept']}: test mAP50 {kept['AP50']:.3f}, mAP70 {kept['AP70']:.3f}" + " on drawn leaves" * drawn)
+    print(
+        f"Kept {results['kept']}: test mAP50 {kept['AP50']:.3f}, mAP70 {kept['AP70']:.3f}" + " on drawn leaves" * drawn
+    )
     print(f"Open {out / 'report.html'}, or try: riceleaf detect PHOTOS --model {out}")
 
 

@@ -1,7 +1,7 @@
 """The one reader: folders of photos and labels in, checked and repaired photos out."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -27,7 +27,7 @@ class Photo:
     twin: int = -1  # Shared by copies of one photo.
     scene: int = -1  # Shared by copies and re-shoots of one leaf.
     split: str | None = None
-    thumbnail: np.ndarray | None = field(default=None, repr=False)
+    thumbnail: np.ndarray = field(default_factory=lambda: np.zeros(0), repr=False)
 
     @property
     def name(self) -> str:
@@ -92,7 +92,7 @@ def read(roots: Sequence[Path], aliases: Path | None = None) -> Dataset:
 
     pairs = pairing.pair(list(found))
     data = Dataset(list(roots), [], pairs.notes, pairs.problems)
-    results = in_threads("Reading photos", lambda path: _read_one(path, found[path], pairs.readers.get(path)), paths)
+    results = in_threads("Reading photos", lambda path: _read_one(path, found[path], pairs), paths)
     for photo, notes, problems in results:
         data.photos += [photo] if photo else []
         data.notes += notes
@@ -103,12 +103,10 @@ def read(roots: Sequence[Path], aliases: Path | None = None) -> Dataset:
     return data
 
 
-def _read_one(
-    path: Path, root: Path, reader: Callable[[], labels.Labels] | None
-) -> tuple[Photo | None, list[tuple[str, Path]], list[str]]:
+def _read_one(path: Path, root: Path, pairs: pairing.Pairs) -> tuple[Photo | None, list[tuple[str, Path]], list[str]]:
     problems, stated = [], None
     try:
-        stated = reader() if reader else None
+        stated = pairs.labels_of(path)
     except (UserError, OSError) as error:
         problems.append(explain(error))
     try:

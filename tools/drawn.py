@@ -42,7 +42,8 @@ def leaf(name: str, rng: np.random.Generator, size: int = 128) -> tuple[np.ndarr
             ellipse(pixels, centre, half, rim)
             ellipse(pixels, centre, half * 0.6, core)
             corners.append([x, y, x + w, y + h])
-    noisy = cv2.GaussianBlur(pixels, (0, 0), 0.8) + rng.normal(0, 3, pixels.shape)
+    mottle = cv2.resize(rng.normal(1, 0.06, (16, 16)), (size, size), interpolation=cv2.INTER_CUBIC)[..., None]
+    noisy = cv2.GaussianBlur(pixels, (0, 0), 0.8) * mottle + rng.normal(0, 3, pixels.shape)
     return noisy.clip(0, 255).astype(np.uint8), Boxes.of(corners, [name] * len(corners))
 
 

@@ -40,8 +40,12 @@ def download(source: Source, out: Path, mirror: str | None = None) -> None:
         raise UserError(f"{url}: could not be downloaded ({getattr(error, 'reason', error)})") from None
     if files.digest({name: files.digest(data) for name, data in content.items()}) != source.digest:
         raise UserError(f"{url}: its files are not those that the authors published, so nothing was written")
-    if edited := [name for name, data in content.items() if (out / name).exists() and (out / name).read_bytes() != data]:
-        raise UserError(listing(f"{out}: these files were changed and would be overwritten. Choose a new --out", edited))
+    if edited := [
+        name for name, data in content.items() if (out / name).exists() and (out / name).read_bytes() != data
+    ]:
+        raise UserError(
+            listing(f"{out}: these files were changed and would be overwritten. Choose a new --out", edited)
+        )
     for name, data in content.items():
         files.write(out / name, data)
     files.write(out / "CREDIT.md", source.credit + "\n")

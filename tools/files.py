@@ -23,8 +23,8 @@ def read_bytes(path: Path, limit: int) -> bytes:
     return path.read_bytes()
 
 
-def read_text(path: Path) -> str:
-    text = charset_normalizer.from_bytes(read_bytes(path, MAX_TEXT_BYTES)).best()
+def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
+    text = charset_normalizer.from_bytes(read_bytes(path, limit)).best()
     if text is None:
         raise UserError(f"{path}: not a text file")
     return str(text)

@@ -56,7 +56,9 @@ def decode(data: bytes, name: Path | str, at_least: int | None = None) -> Pictur
     try:
         image = Image.open(io.BytesIO(data), formats=FORMATS)
         if image.width * image.height > MAX_PIXELS:
-            raise UserError(f"{name}: {image.width}×{image.height} is past the limit of {MAX_PIXELS // 10**6} megapixels")
+            raise UserError(
+                f"{name}: {image.width}×{image.height} is past the limit of {MAX_PIXELS // 10**6} megapixels"
+            )
         if image.format == "TIFF":
             image.load()  # Pillow turns a TIFF upright as it loads, and drops the tag.
         width, height = image.size

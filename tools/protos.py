@@ -41,7 +41,9 @@ def _describe(message: Any, schema: dict[str, Any]) -> None:
         message.oneof_decl.add(name="choice")
     for number, (name, value) in enumerate(schema.items(), 1):
         repeated = isinstance(value, list)
-        field = message.field.add(name=name, number=number, label=Field.LABEL_REPEATED if repeated else Field.LABEL_OPTIONAL)
+        field = message.field.add(
+            name=name, number=number, label=Field.LABEL_REPEATED if repeated else Field.LABEL_OPTIONAL
+        )
         value = value[0] if repeated else value
         if isinstance(schema, OneOf):
             field.oneof_index = 0
@@ -78,7 +80,9 @@ def parse(text: str, message: Any, source: Path | str) -> Any:
         cause = re.sub(r"^\d+:\d+ : ('.*': )?", "", str(error))
         if found := re.search(r'type "([\w.]+)" has no (field|value) named "?(\w+)', cause):
             pool, (owner, kind, word) = message.DESCRIPTOR.file.pool, found.groups()
-            known = pool.FindMessageTypeByName(owner).fields if kind == "field" else pool.FindEnumTypeByName(owner).values
+            known = (
+                pool.FindMessageTypeByName(owner).fields if kind == "field" else pool.FindEnumTypeByName(owner).values
+            )
             names = [item.name for item in known]
             hint = suggest(word, names) or f" Supported here: {', '.join(itertools.islice(names, 30)) or 'nothing'}."
             cause = f"unknown or unsupported {kind} {word} in {owner.rpartition('.')[2].lower()}.{hint}"

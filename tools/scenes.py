@@ -28,7 +28,7 @@ FEWEST_CANDIDATES, MOST_CANDIDATES, ALL_CANDIDATES = 2, 16, 6000  # For a photo,
 MIN_INLIERS = 7
 LARGE_SCENE = 8  # Distinct photos.
 MIN_OVERLAP = 0.2  # Share of the closer view.
-MIN_AGREEMENT = 0.6
+MIN_AGREEMENT = 0.7
 # Mirroring a patch reverses the rows of its 4 × 4 cells, and its 8 gradient directions.
 MIRRORED = np.arange(128).reshape(4, 4, 8)[::-1, :, -np.arange(8)].ravel()
 
@@ -48,7 +48,9 @@ def group(paths: Sequence[Path]) -> np.ndarray:
     scenes, grey = DisjointSet(range(len(paths))), functools.lru_cache(256)(_grey)
     for _, mapping, a, b in sorted(links, key=lambda link: -link[0]):
         small = scenes.subset_size(a) + scenes.subset_size(b) < LARGE_SCENE
-        if not scenes.connected(a, b) and (small or _agreement(grey(paths[a]), grey(paths[b]), mapping) >= MIN_AGREEMENT):
+        if not scenes.connected(a, b) and (
+            small or _agreement(grey(paths[a]), grey(paths[b]), mapping) >= MIN_AGREEMENT
+        ):
             scenes.merge(a, b)
     return np.unique([scenes[index] for index in range(len(paths))], return_inverse=True)[1]
 

@@ -37,7 +37,10 @@ def sift(folder: Path, out: Path, threshold: float, skip_bad: bool) -> tuple[int
         tables.write_csv(out / TABLE, ["file", "variance", "kept"], rows)
         near = sorted(variances, key=lambda path: abs(variances[path] - threshold))
         sides = {"Kept": [p for p in near if p in kept], "Rejected": [p for p in near if p not in kept]}
-        sheet = [(f"{side}, nearest to the threshold", [photos.read(p, 128).pixels for p in ps[:SHOWN]]) for side, ps in sides.items()]
+        sheet = [
+            (f"{side}, nearest to the threshold", [photos.read(p, 128).pixels for p in ps[:SHOWN]])
+            for side, ps in sides.items()
+        ]
         drawing.save_sheet(out / SHEET, drawing.sheet(sheet))
     return len(kept), len(variances)
 

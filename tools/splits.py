@@ -117,7 +117,9 @@ def _make(data: Dataset, seed: int, earlier: dict[Photo, str]) -> None:
             if not photo.split:
                 say(f"Note: {photo.path} resembles photos in two splits, so it is left out")
     if leaked := leaks(data, "twin"):
-        raise UserError(listing("The earlier split.csv has copies in different splits. Delete it to split anew", leaked))
+        raise UserError(
+            listing("The earlier split.csv has copies in different splits. Delete it to split anew", leaked)
+        )
 
 
 def _earlier(data: Dataset, path: Path) -> dict[Photo, str]:
@@ -131,13 +133,17 @@ def _earlier(data: Dataset, path: Path) -> dict[Photo, str]:
 
 def _rows(path: Path) -> list[tuple[int, dict[str, str]]]:
     rows = tables.read_csv(path, ["file", "split"])
-    files.check_format(path, max((int(r["format"]) for _, r in rows if r.get("format", "").isdecimal()), default=0), FORMAT)
+    files.check_format(
+        path, max((int(r["format"]) for _, r in rows if r.get("format", "").isdecimal()), default=0), FORMAT
+    )
     return rows
 
 
 def _split_name(path: Path, line: int, row: dict[str, str]) -> str:
     if (name := row["split"].lower()) not in SPELLINGS:
-        raise UserError(f"{path}, line {line}: the split {row['split']!r} is not train, val or test.{suggest(name, SHARES)}")
+        raise UserError(
+            f"{path}, line {line}: the split {row['split']!r} is not train, val or test.{suggest(name, SHARES)}"
+        )
     return SPELLINGS[name]
 
 
@@ -194,5 +200,7 @@ def write(data: Dataset, path: Path, seed: int = 0) -> None:
     folds = deal(members(photos, "scene"), {str(k): 1 / FOLDS for k in range(FOLDS)}, seed, {})
     folders = {root: _folder(data, root) for root in _real_roots(data)}
     columns = ["file", "split", "fold", "twin_group", "scene_group", "folder", "class", "sha256", "format"]
-    rows = [[p.name, p.split, folds[p.scene], p.twin, p.scene, folders[p.root], p.subject, p.digest, FORMAT] for p in photos]
+    rows = [
+        [p.name, p.split, folds[p.scene], p.twin, p.scene, folders[p.root], p.subject, p.digest, FORMAT] for p in photos
+    ]
     tables.write_csv(path, columns, rows)

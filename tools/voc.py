@@ -75,7 +75,9 @@ def dumps(photo: Path, size: tuple[int, int], boxes: Boxes, proposal: Proposal |
     source = E.source(E.database("model-labelled by riceleaf" if proposal else "Unknown"))
     if proposal:
         usable = "yes" if proposal.usable else "no"
-        source.append(E.proposal(doubt=f"{proposal.doubt:.3f}", usable=usable, teacher=proposal.teacher, seal=_seal(boxes)))
+        source.append(
+            E.proposal(doubt=f"{proposal.doubt:.3f}", usable=usable, teacher=proposal.teacher, seal=_seal(boxes))
+        )
     root = E.annotation(
         E.folder(photo.parent.name),
         E.filename(photo.name),

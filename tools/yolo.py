@@ -14,6 +14,15 @@ from tools.labels import MAX_BYTES, Labels, number
 CLASS_LISTS = ("classes.txt", "data.yaml", "data.yml", "dataset.yaml", "obj.names", "classes.names")
 
 
+def find_classes(folder: Path) -> dict[int, str]:
+    """The nearest class list in or above a folder of labels."""
+    for parent in [folder.resolve(), *folder.resolve().parents][:4]:
+        for name in CLASS_LISTS:
+            if (parent / name).is_file():
+                return read_classes(parent / name)
+    raise UserError(f"{folder}: YOLO labels need a classes.txt or data.yaml, beside them or in a folder above")
+
+
 def read_classes(path: Path) -> dict[int, str]:
     text = files.read_text(path)
     if path.suffix.lower() not in (".yaml", ".yml"):
@@ -31,9 +40,8 @@ def read_classes(path: Path) -> dict[int, str]:
 
 
 def read(path: Path, classes: dict[int, str]) -> Labels:
-    files.read_bytes(path, MAX_BYTES)
     corners, names = [], []
-    for line, text in enumerate(files.read_text(path).splitlines(), 1):
+    for line, text in enumerate(files.read_text(path, MAX_BYTES).splitlines(), 1):
         if not (words := text.split()):
             continue
         where = f"{path}, line {line}"

@@ -65,7 +65,9 @@ def generate(run: Path, out: Path, count: int, threshold: float | None, seed: in
     click.echo(tabulate([[got.name, got.kept, got.tried] for got in yields], ["class", "kept", "tried"]))
     click.echo(f"See {out / export.SHEET}")
     if short := [got.shortfall() for got in yields if got.kept < got.wanted]:
-        raise UserError(listing(f"{run} makes too few sharp images. Train it longer, or give a lower --threshold", short))
+        raise UserError(
+            listing(f"{run} makes too few sharp images. Train it longer, or give a lower --threshold", short)
+        )
 
 
 @gan.command()

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from detect_tf import start_quietly
 from riceleaf import environments
 from riceleaf.commands import options
 from tools.errors import UserError
@@ -13,7 +14,9 @@ if TYPE_CHECKING:
     from detect_tf.detector import Detector
 
 min_score = click.option(
-    "--min-score", type=options.Amount(0, 1), help="Leave out weaker boxes. [default: what gave the best F1 on validation]"
+    "--min-score",
+    type=options.Amount(0, 1),
+    help="Leave out weaker boxes. [default: what gave the best F1 on validation]",
 )
 
 
@@ -22,6 +25,7 @@ def _load(model: Path) -> "Detector":
     from detect_tf import checkpoint
 
     checkpoint.read_header(checkpoint.locate(model))  # A wrong path should fail before the slow import.
+    start_quietly()
     from detect_tf.detector import Detector
 
     return Detector.load(model)
@@ -49,21 +53,28 @@ def train(out: Path, name: str, minutes: float | None, steps: int | None, **read
         text = config.for_records(template, len(dataset.class_names([p for p in data.photos if p.split])), folder)
         if template.resolve() != (path := out / "pipeline.config").resolve():
             files.write(path, text)
+        start_quietly()
         from detect_tf import training
 
-        training.train(config.parse(text, str(path)), out, reading["seed"], steps=steps, minutes=minutes, spent=clock.seconds)
+        training.train(
+            config.parse(text, str(path)), out, reading["seed"], steps=steps, minutes=minutes, spent=clock.seconds
+        )
     click.echo(f"Next: riceleaf evaluate {out}, or riceleaf detect PHOTOS --model {out}")
 
 
 @click.command()
 @click.argument("model", type=options.PATH)
 @click.argument("data", nargs=-1, type=options.PATH)
-@click.option("--split", type=options.PATH, multiple=True, help="With DATA: a CSV with the columns file,split per folder.")
+@click.option(
+    "--split", type=options.PATH, multiple=True, help="With DATA: a CSV with the columns file,split per folder."
+)
 @click.option("--on", type=click.Choice(["train", "val", "test"]), default="test", help="The split to score.")
 @options.out("the scores and pictures. [default: MODEL/evaluation]", required=False)
 @options.aliases
 @options.skip_bad
-def evaluate(model: Path, data: tuple[Path, ...], split: tuple[Path, ...], on: str, out: Path | None, **reading: Any) -> None:
+def evaluate(
+    model: Path, data: tuple[Path, ...], split: tuple[Path, ...], on: str, out: Path | None, **reading: Any
+) -> None:
     """AP per class, the confusion matrix and curves, on MODEL's own test photos or on DATA."""
     detector = _load(model)
     from riceleaf import evaluation
@@ -89,7 +100,12 @@ def evaluate(model: Path, data: tuple[Path, ...], split: tuple[Path, ...], on: s
 @click.option("--no-pictures", is_flag=True, help="Write only the CSV.")
 @min_score
 def detect(
-    paths: tuple[Path, ...], model: Path, table: Path | None, out: Path | None, no_pictures: bool, min_score: float | None
+    paths: tuple[Path, ...],
+    model: Path,
+    table: Path | None,
+    out: Path | None,
+    no_pictures: bool,
+    min_score: float | None,
 ) -> None:
     """Find lesions in photos, or in folders of them."""
     from riceleaf import detection

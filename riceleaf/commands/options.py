@@ -26,14 +26,19 @@ PATH, COUNT, POSITIVE = click.Path(path_type=Path), click.IntRange(min=1), Amoun
 
 data = click.argument("data", nargs=-1, required=True, type=PATH)
 split = click.option(
-    "--split", type=PATH, multiple=True, help="A CSV with the columns file,split; one per DATA folder. [default: 70/15/15]"
+    "--split",
+    type=PATH,
+    multiple=True,
+    help="A CSV with the columns file,split; one per DATA folder. [default: 70/15/15]",
 )
 seed = click.option("--seed", type=click.IntRange(0, 2**31), default=0, help="For everything random.")
 minutes = click.option("--minutes", type=POSITIVE, help="Fit the whole schedule into this time.")
 model = click.option("--model", required=True, type=PATH, help="The --out folder of `run` or `train`, or a checkpoint.")
 aliases = click.option("--aliases", type=PATH, help="A CSV with the columns alias,class, which merges class names.")
 skip_bad = click.option("--skip-bad", is_flag=True, help="Go on without files that cannot be read or repaired.")
-size = click.option("--size", type=int, help="Side of the GAN's images in pixels, a power of two. [default: the preset's]")
+size = click.option(
+    "--size", type=int, help="Side of the GAN's images in pixels, a power of two. [default: the preset's]"
+)
 kimg = click.option("--kimg", type=POSITIVE, help="Thousands of images that the GAN trains on. [default: the preset's]")
 gan_python = click.option(
     "--gan-python",

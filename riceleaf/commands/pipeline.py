@@ -14,7 +14,9 @@ from riceleaf.presets import PRESETS
 @options.out("the report, the model and all that led to them. Running again resumes")
 @click.option("--preset", type=click.Choice(list(PRESETS)), help="[default: gpu if PyTorch finds one, else cpu]")
 @options.minutes
-@click.option("--config", multiple=True, help="A detector config's name or file, instead of the preset's. May be repeated.")
+@click.option(
+    "--config", multiple=True, help="A detector config's name or file, instead of the preset's. May be repeated."
+)
 @options.size
 @options.kimg
 @click.option("--count", type=options.COUNT, help="Images to generate. [default: the preset's]")

@@ -1,0 +1,179 @@
+import shutil
+from collections import Counter, defaultdict
+
+import cv2
+import numpy as np
+import pytest
+from helpers import SHARED, labelled_folder, needs_shared, read_csv, riceleaf, save, texture
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tools import dataset, files, photos, provenance, splits, voc
+from tools.boxes import Boxes, orient
+from tools.errors import UserError
+from tools.labels import Proposal
+
+BOX = [("blast", 20, 10, 60, 40)]
+
+
+def assigned(*folders, **options):
+    splits.assign(data := dataset.load(folders), **options)
+    return {photo.name: photo for photo in data.photos}
+
+
+def test_copies_share_a_twin_and_other_photos_do_not(tmp_path):
+    labelled_folder(tmp_path, 30, first=1)
+    for orientation in range(8):
+        save(tmp_path / f"copy/turned{orientation}.jpg", orient(texture(0), orientation))
+    save(tmp_path / "copy/lossless.png", texture(0))
+    save(tmp_path / "copy/brighter.jpg", cv2.convertScaleAbs(texture(0), alpha=1.1, beta=5))
+    files.write(tmp_path / "copy/small.jpg", photos.jpeg(photos.resize(texture(0), 100, 100), 50))
+    found = assigned(tmp_path)
+    assert len({photo.twin for name, photo in found.items() if name.startswith("copy")}) == 1
+    assert len({photo.twin for photo in found.values()}) == len({photo.scene for photo in found.values()}) == 31
+
+
+def test_crops_zooms_and_reshoots_share_a_scene(tmp_path):
+    labelled_folder(tmp_path, 30, first=1)
+    leaf = texture(0, 400, 300)
+    views = {
+        "whole": leaf,
+        "crop": leaf[40:260, 100:380],
+        "mirrored zoom": photos.resize(np.ascontiguousarray(leaf[60:220, 220:30:-1]), 380, 320),
+        "reshoot": cv2.warpAffine(leaf, cv2.getRotationMatrix2D((200, 150), 25, 1.4), (400, 300)) // 5 * 4,
+    }
+    for name, pixels in views.items():
+        save(tmp_path / f"leaf/{name}.jpg", pixels, BOX)
+    found = assigned(tmp_path)
+    own = [found[f"leaf/{name}.jpg"] for name in views]
+    assert [len({getattr(photo, key) for photo in own}) for key in ("twin", "scene", "split")] == [4, 1, 1]
+    assert len({photo.scene for photo in found.values()}) == 31
+
+
+def test_a_shared_watermark_does_not_swallow_the_data(tmp_path):
+    for index in range(40):
+        pixels = texture(index, 256, 256)
+        pixels[-90:, -110:] = texture(99, 110, 90)
+        save(tmp_path / f"{index}.jpg", pixels, BOX)
+    assert max(Counter(photo.scene for photo in assigned(tmp_path).values()).values()) < 8
+
+
+@given(st.lists(st.integers(1, 4), min_size=60, max_size=200), st.integers(0, 99))
+def test_each_class_is_dealt_close_to_its_shares(sizes, seed):
+    groups = [
+        [dataset.Photo(None, None, (1, 1), f"{scene}", Boxes.of(), "ab"[scene % 2], scene=scene)] * size
+        for scene, size in enumerate(sizes)
+    ]
+    dealt = splits.deal(groups, splits.SHARES, seed, {})
+    assert dealt == splits.deal(groups[::-1], splits.SHARES, seed, {})
+    assert dealt != splits.deal(groups, splits.SHARES, seed + 1, {})
+    for own in (groups[::2], groups[1::2]):
+        counts = Counter(dealt[photo.scene] for group in own for photo in group)
+        assert all(abs(counts[name] - share * counts.total()) <= 5 for name, share in splits.SHARES.items())
+
+
+def test_added_and_renamed_photos_leave_the_old_ones_in_their_splits(tmp_path):
+    data, out = labelled_folder(tmp_path / "data", 20), tmp_path / "out"
+    riceleaf("records", data, "--out", out)
+    before = {row["sha256"]: row["split"] for row in read_csv(out / "split.csv")}
+    labelled_folder(data, 20, first=20)
+    (data / "blast").rename(data / "renamed")
+    riceleaf("records", data, "--out", out)
+    after = {row["sha256"]: row["split"] for row in read_csv(out / "split.csv")}
+    assert before.items() <= after.items()
+    assert Counter(after.values()) == {"train": 28, "val": 6, "test": 6}
+
+
+def test_our_split_file_is_accepted_again_for_several_folders(tmp_path):
+    folders = [labelled_folder(tmp_path / name / "photos", 10, first) for name, first in (("a", 0), ("b", 10))]
+    save(folders[0] / "=1+1.jpg", texture(50), BOX)
+    riceleaf("records", *folders, "--out", tmp_path / "one")
+    riceleaf("records", *folders, "--out", tmp_path / "two", "--split", tmp_path / "one/split.csv", "--seed", 5)
+    assert "\n'=1+1.jpg," in (tmp_path / "one/split.csv").read_text()
+    for name in ("train", "val", "test"):
+        assert (tmp_path / f"one/{name}.record").read_bytes() == (tmp_path / f"two/{name}.record").read_bytes()
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"file,split\nblast/0.jpg,train\ntungro/1.jpg,val\n",
+        b"\xef\xbb\xbfMy split\r\n\r\nSplit;File;\r\nTrain ; blast\\0.JPG;\r\n;;\r\nvalidation;./tungro/1.jpg;\r\n",
+        'file\tsplit\r"blast/0.jpg"\ttrain\rtungro/1.jpg\tVALID'.encode("utf-16"),
+    ],
+)
+def test_a_split_file_as_spreadsheets_save_it(tmp_path, content):
+    (path := tmp_path / "split.csv").write_bytes(content)
+    found = assigned(labelled_folder(tmp_path / "data", 3), given=[path])
+    assert {name: p.split for name, p in found.items()} == {
+        "blast/0.jpg": "train",
+        "tungro/1.jpg": "val",
+        "blast/2.jpg": None,
+    }
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("blast/0.jpg,train\ncopy.jpg,test", r"blast/0.jpg \(train\)"),
+        ("blast/0.jpg,train\ncopy.jpg,test", r"copy.jpg \(test\)"),
+        ("blast/0.jpg,trian", "line 2: the split 'trian' .* Did you mean train"),
+        ("gone.jpg,train", "line 2: gone.jpg is not a photo"),
+        ("copy.jpg,train\ncopy.jpg,val", "line 3: copy.jpg is in both"),
+        ("made.png,test", "synthetic, so it can only be in train"),
+    ],
+)
+def test_a_bad_split_file_is_refused(tmp_path, rows, message):
+    save(labelled_folder(tmp_path / "data", 2) / "copy.jpg", texture(0)[::-1], BOX)
+    files.write(tmp_path / "data/made.png", photos.png(texture(9), {"class": "blast", "generator": "k"}))
+    (path := tmp_path / "split.csv").write_text(f"file,split\n{rows}\n")
+    with pytest.raises(UserError, match=message):
+        assigned(tmp_path / "data", given=[path])
+
+
+def test_synthetic_images_only_train_and_only_if_their_gan_saw_no_held_out_photo(tmp_path):
+    real = assigned(data := labelled_folder(tmp_path / "data", 20))
+
+    def synthetic(seen):
+        shutil.rmtree(made := tmp_path / "made", ignore_errors=True)
+        key = provenance.record(made, [photo.digest for photo in real.values() if photo.split in seen])
+        for index in range(10):
+            save(path := made / f"blast/m{index}.png", texture(index), BOX)
+            files.write(path, photos.png(texture(100 + index), {"class": "blast", "generator": key}))
+        return made
+
+    both = assigned(data, synthetic(["train"]))
+    assert {photo.split for photo in both.values() if photo.generator} == {"train"}
+    assert all(both[name].split == photo.split for name, photo in real.items())
+    with pytest.raises(UserError, match=r"generated by a model that trained on 3 photo\(s\) now held out"):
+        assigned(data, synthetic(["train", "test"]))
+
+
+def test_a_detectors_labels_are_never_the_truth_of_a_held_out_photo(tmp_path):
+    path = save(labelled_folder(tmp_path / "data", 2) / "guess.jpg", texture(5))
+    boxes = Boxes.of([[1, 1, 9, 9]], ["blast"])
+    files.write(path.with_suffix(".xml"), voc.dumps(path, (160, 120), boxes, Proposal(0.1, True, "")))
+    (split := tmp_path / "split.csv").write_text("file,split\nguess.jpg,test\n")
+    assert assigned(tmp_path / "data", given=[split])["guess.jpg"].boxes is None
+    assert assigned(tmp_path / "data")["guess.jpg"].split == "train"
+
+
+@needs_shared
+def test_our_split_of_the_field_photos_keeps_twins_and_scenes_together():
+    found, twins, scenes = assigned(SHARED / "data/field"), defaultdict(set), defaultdict(list)
+    for row in read_csv(SHARED / "data/field_split.csv"):
+        twins[row["twin_group"]].add(found[row["file"]].split)
+        scenes[row["scene_group"]].append((row["twin_group"], found[row["file"]].split))
+    assert all(len(sides) == 1 for sides in twins.values())
+    several = [{side for _, side in rows} for rows in scenes.values() if len({twin for twin, _ in rows}) > 1]
+    assert np.mean([len(sides) > 1 for sides in several]) <= 0.1
+    counts = Counter(photo.split for photo in found.values())
+    assert all(abs(counts[name] / len(found) - share) <= 0.03 for name, share in splits.SHARES.items())
+
+
+@needs_shared
+def test_look_alike_lab_leaves_stay_apart_and_their_fixed_split_is_accepted():
+    found = assigned(SHARED / "data/lab", given=[SHARED / "data/lab_split.csv"])
+    sizes = Counter(photo.scene for photo in found.values())
+    assert len(sizes) > 1500
+    assert max(sizes.values()) < 30

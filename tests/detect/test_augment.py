@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+from helpers import as_boxes, texture
+from hypothesis import given
+from hypothesis import strategies as st
+
+from detect_tf import augment
+from detect_tf.augment import Sample
+from tools.boxes import area
+
+GEOMETRIC = [
+    augment.HorizontalFlip(1),
+    augment.VerticalFlip(1),
+    augment.Rotation90(1),
+    augment.Rotation(1, 180),
+    augment.Crop(min_object_covered=0.1),
+    augment.SsdCrop(),
+    augment.ScaleJitter(1, 96, 0.5, 2),
+]
+COLOURS = [
+    augment.Blur,
+    augment.Sharpen,
+    augment.Noise,
+    augment.Brightness,
+    augment.Contrast,
+    augment.Saturation,
+    augment.Hue,
+]
+
+
+def painted(rng):
+    """Three boxes side by side on black, each filled with the colour channel that it is named after."""
+    pixels, rows = np.zeros((90, 120, 3), np.uint8), []
+    for channel in range(3):
+        x, y = 40 * channel + rng.integers(0, 12), rng.integers(0, 55)
+        rows.append((str(channel), x, y, x + rng.integers(14, 28), y + rng.integers(14, 35)))
+        pixels[y : rows[-1][4], x : rows[-1][3], channel] = 255
+    return Sample(pixels, as_boxes(rows))
+
+
+def paint_of(pixels, channel):
+    return pixels[..., channel].astype(int) - np.delete(pixels, channel, 2).max(2) > 127
+
+
+@pytest.mark.parametrize("step", GEOMETRIC, ids=lambda step: type(step).__name__)
+@given(seed=st.integers(0, 10**6))
+def test_boxes_cover_their_pixels(step, seed):
+    pixels, boxes = step(painted(rng := np.random.default_rng(seed)), rng, None)
+    for name, box in zip(boxes.names, boxes.xyxy, strict=True):
+        ys, xs = np.nonzero(paint_of(pixels, int(name)))
+        if isinstance(step, augment.Rotation) and ((box <= 0) | (box >= [120, 90] * 2)).any():
+            continue  # A turned box that the border cuts only has to contain its paint, which is checked below.
+        slack = 2 if isinstance(step, augment.Rotation | augment.ScaleJitter) else 0
+        np.testing.assert_allclose(box, [xs.min(), ys.min(), xs.max() + 1, ys.max() + 1], atol=slack)
+    for name, (x0, y0, x1, y1) in zip(boxes.names, boxes.xyxy, strict=True):
+        ys, xs = np.nonzero(paint_of(pixels, int(name)))
+        assert ((xs >= x0 - 1) & (xs <= x1) & (ys >= y0 - 1) & (ys <= y1)).all()
+
+
+@pytest.mark.parametrize(
+    "step", [augment.Crop(min_object_covered=0.1), augment.Erasing(1, 0.1, 0.6)], ids=["crop", "erase"]
+)
+@given(seed=st.integers(0, 10**6))
+def test_a_box_stays_exactly_when_enough_of_its_lesion_does(step, seed):
+    before = painted(rng := np.random.default_rng(seed))
+    pixels, boxes = step(before, rng, None)
+    for channel, whole in enumerate(area(before.boxes.xyxy)):
+        visible = (pixels == 255 * np.eye(3)[channel]).all(2).sum() / whole
+        assert (str(channel) in boxes.names) == (visible >= augment.MIN_VISIBLE) or abs(visible - 0.3) < 1e-9
+
+
+def test_mixing_keeps_both_photos_boxes_on_their_pixels():
+    rng = np.random.default_rng(0)
+    other = Sample(np.zeros((45, 60, 3), np.uint8), as_boxes([("other", 10, 5, 30, 20)]))
+    other.pixels[5:20, 10:30] = 255
+    blank = Sample(np.zeros((90, 120, 3), np.uint8), as_boxes([("own", 0, 0, 9, 9)]))
+    pixels, boxes = augment.Mix(1)(blank, rng, lambda: other)
+    assert boxes.names.tolist() == ["own", "other"]
+    ys, xs = np.nonzero(pixels[..., 0] > pixels.max() / 2)
+    assert boxes.xyxy[1].tolist() == [xs.min(), ys.min(), xs.max() + 1, ys.max() + 1]
+
+
+@pytest.mark.parametrize("step", COLOURS)
+def test_colour_steps_change_pixels_but_neither_boxes_nor_their_input(step):
+    before = Sample(texture(0), as_boxes([("a", 1, 2, 30, 40)]))
+    after = step(probability=1)(before, np.random.default_rng(3), None)
+    assert after.pixels.dtype == np.uint8
+    assert 0 < np.abs(after.pixels.astype(int) - before.pixels).mean() < 52
+    assert after.boxes is before.boxes
+    assert np.array_equal(before.pixels, texture(0))

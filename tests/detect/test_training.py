@@ -1,0 +1,101 @@
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from helpers import edited, riceleaf
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from detect_tf import checkpoint, config, settings, training
+from tools import files, records
+from tools.errors import UserError
+
+
+def small(records_folder, folder, name="ssd_demo", **fields):
+    (folder / "template.config").write_text(edited(name, **{"batch_size": 2, "num_steps": 12} | fields))
+    (path := folder / "pipeline.config").write_text(config.for_records(folder / "template.config", 3, records_folder))
+    return path
+
+
+def tags(folder):
+    return set(EventAccumulator(str(folder)).Reload().Tags()["tensors"])
+
+
+def test_model_main_trains_resumes_and_evaluates_with_the_apis_flags_and_tags(leaf_records, tmp_path):
+    flags = [
+        f"--pipeline_config_path={small(leaf_records, tmp_path, 'frcnn_light')}",
+        "--model_dir",
+        model := tmp_path / "m",
+    ]
+    riceleaf(
+        *flags, "--num_train_steps", 4, "--checkpoint_every_n=2", "--alsologtostderr", module="detect_tf.model_main"
+    )
+    assert "at step 4" in riceleaf(*flags, module="detect_tf.model_main").stderr
+    last, best = (checkpoint.read_header(model / name) for name in (checkpoint.LAST, checkpoint.BEST))
+    assert (last.step, best.step, last.classes) == (12, last.best["step"], ["blast", "blight", "brown_spot"])
+    parts = [
+        "RPNLoss/objectness",
+        "RPNLoss/localization",
+        "BoxClassifierLoss/classification",
+        "BoxClassifierLoss/localization",
+    ]
+    losses = {f"Loss/{part}_loss" for part in [*parts, "regularization", "total"]}
+    assert tags(model / "train") == losses | {"learning_rate", "steps_per_sec"}
+    assert tags(model / "eval") >= {f"DetectionBoxes_Precision/mAP{end}" for end in ("", "@.50IOU", "@.75IOU")}
+    printed = riceleaf(*flags, "--checkpoint_dir", model, module="detect_tf.model_main").stdout
+    assert f"mAP@.50IOU: {last.validations[-1]['mAP50']:.4f}" in printed
+
+
+def test_a_resumed_job_ends_as_an_unbroken_one_across_a_change_of_optimiser(leaf_records, tmp_path):
+    pipeline = replace(config.load(small(leaf_records, tmp_path)), eval_inputs=None)
+    stages = (
+        settings.Stage(0, "Adagrad", {}, lambda _: 0.01),
+        settings.Stage(0.25, "SGD", {"momentum": 0.9}, lambda _: 0.001),
+    )
+    pipeline = replace(pipeline, training=replace(pipeline.training, stages=stages))
+    training.Job(pipeline, tmp_path / "unbroken").run()
+    training.Job(pipeline, tmp_path / "resumed").run(stop_at=6)
+    assert training.Job(pipeline, tmp_path / "resumed").run().stage == 1
+    unbroken, resumed = (checkpoint.read_arrays(tmp_path / name / checkpoint.LAST) for name in ("unbroken", "resumed"))
+    for key, array in unbroken.items():
+        np.testing.assert_allclose(resumed[key], array, atol=1e-3, rtol=1e-3, err_msg=key)
+
+    with pytest.raises(UserError, match="other photos or labels"):
+        training.Job(config.load(tmp_path / "pipeline.config"), tmp_path / "resumed")
+
+
+def test_a_loss_that_is_not_finite_names_its_photos_and_keeps_the_checkpoint(leaf_records, tmp_path):
+    job = training.Job(replace(config.load(small(leaf_records, tmp_path)), eval_inputs=None), tmp_path)
+    job.run(stop_at=2)
+    kernel = job.network.body.get_layer("head_classes").kernel
+    kernel.assign(kernel * np.nan)
+    with pytest.raises(UserError, match=r"the loss on \w+/drawn_\d+.png, .* last good checkpoint is kept"):
+        job.run()
+    assert checkpoint.read_header(tmp_path / checkpoint.LAST).step == 2
+
+
+def test_leaking_or_mismatched_inputs_stop_before_the_first_step(leaf_records, leaf_photos, tmp_path):
+    path = small(folder := shutil.copytree(leaf_records, tmp_path / "records"), tmp_path)
+    with pytest.raises(UserError, match=r"num_classes is 4, but .* has 3"):
+        training.Job(config.parse(path.read_text().replace("num_classes: 3", "num_classes: 4"), "x"), tmp_path)
+    shutil.copy(folder / "train.record", folder / "val.record")
+    with pytest.raises(UserError, match="in the training records too"):
+        training.Job(config.load(path), tmp_path)
+    records.write(folder / "val.record", [replace(leaf_photos[0], generator="key")], ["blast"])
+    with pytest.raises(UserError, match="synthetic images are for training only"):
+        training.Job(config.load(path), tmp_path)
+
+
+def test_sources_are_mixed_by_their_weights(leaf_records, tmp_path):
+    pipeline = config.load(small(leaf_records, tmp_path))
+    mixed = replace(
+        pipeline.train_inputs, records=(leaf_records / "train.record", leaf_records / "tes*"), weights=(1, 3)
+    )
+    feed = training.Job(replace(pipeline, train_inputs=mixed), tmp_path).feed
+    assert np.isin(feed.epoch(0), feed.sources[1]).mean() == pytest.approx(0.75, abs=0.02)
+
+
+def test_two_jobs_cannot_share_a_folder(leaf_records, tmp_path):
+    flags = ["--pipeline_config_path", small(leaf_records, tmp_path), "--model_dir", tmp_path]
+    with files.output_folder(tmp_path):
+        assert "another job" in riceleaf(*flags, module="detect_tf.model_main", fails=True).stderr

@@ -1,0 +1,73 @@
+"""Small inputs that tests make for themselves."""
+
+import csv
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+
+from tools import files, photos, voc
+from tools.boxes import Boxes
+
+ROOT = Path(__file__).parent.parent
+SHARED = ROOT.parent / "shared"
+CASES = ROOT / "tests/data/cases"
+needs_shared = pytest.mark.skipif(not (SHARED / "data").is_dir(), reason="the real photos are not here")
+
+
+def texture(seed, width=160, height=120):
+    """A picture like no other, with detail at several scales."""
+    rng = np.random.default_rng(seed)
+    layers = [rng.normal(0, 30, (cells, cells, 3)) + rng.normal(0, 25, (cells, cells, 1)) for cells in (5, 14, 36)]
+    total = sum(cv2.resize(layer, (width, height), interpolation=cv2.INTER_CUBIC) for layer in layers)
+    return (128 + 0.7 * total).clip(0, 255).astype(np.uint8)
+
+
+def save(path, pixels, boxes=None):
+    """`boxes` holds (class, xmin, ymin, xmax, ymax). None leaves the photo unlabelled."""
+    files.write(path, photos.png(pixels) if path.suffix == ".png" else photos.jpeg(np.ascontiguousarray(pixels)))
+    if boxes is not None:
+        files.write(path.with_suffix(".xml"), voc.dumps(path, photos.size_of(pixels), as_boxes(boxes)))
+    return path
+
+
+def as_boxes(rows, scores=None):
+    return Boxes.of([row[1:] for row in rows], [row[0] for row in rows], scores)
+
+
+def as_rows(boxes):
+    return [[name, *xyxy] for name, xyxy in zip(boxes.names, boxes.xyxy.round(2).tolist(), strict=True)]
+
+
+def labelled_folder(folder, count, first=0):
+    for index in range(first, first + count):
+        name = ("blast", "tungro")[index % 2]
+        save(folder / name / f"{index}.jpg", texture(index), [(name, 20, 10, 60, 40)])
+    return folder
+
+
+def read_csv(path):
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def riceleaf(*arguments, fails=False, module="riceleaf", **options):
+    """Run the command as a user does. A failure must be a message, never a traceback."""
+    command = [sys.executable, "-m", module, *map(str, arguments)]
+    result = subprocess.run(command, capture_output=True, text=True, check=False, timeout=500, **options)
+    assert "Traceback" not in result.stderr, result.stderr
+    assert bool(result.returncode) == fails, result.stdout + result.stderr
+    return result
+
+
+def edited(name, **fields):
+    """The text of a shipped config with some fields set to other values."""
+    text = (ROOT / f"detect_tf/configs/{name}.config").read_text()
+    for field, value in fields.items():
+        text, count = re.subn(rf"\b{field}: (\[.*?\]|\S+)", f"{field}: {value}", text)
+        assert count, field
+    return text

@@ -1,0 +1,59 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+from helpers import as_boxes, read_csv, riceleaf
+
+from tools import dataset, drawn, files, photos, voc
+from tools.boxes import iou
+
+
+@pytest.fixture(scope="module")
+def model(leaves, tmp_path_factory):
+    riceleaf("train", leaves, "--out", out := tmp_path_factory.mktemp("model"), "--config", "ssd_demo", "--steps", 250)
+    return out
+
+
+def test_the_trained_model_scores_well_on_photos_that_it_never_saw(model, leaves, tmp_path):
+    assert "brown_spot" in riceleaf("evaluate", model).stdout
+    own = json.loads((model / "evaluation/scores.json").read_text())
+    assert own["photos"] == 9
+    assert own["mean"]["AP50"] > 0.7
+    assert "42 photos are left out" in riceleaf("evaluate", model, leaves, "--out", tmp_path).stderr
+
+
+def test_detect_gives_boxes_in_the_photos_own_pixels_and_survives_a_bad_file(model, tmp_path):
+    pixels, truth = drawn.leaf("blast", np.random.default_rng(77))
+    files.write(tmp_path / "in/sub/large.jpg", photos.jpeg(photos.resize(pixels, 4096, 2048)))
+    files.write(tmp_path / "in/=empty.png", photos.png(np.full((128, 128, 3), (70, 150, 60), np.uint8)))
+    files.write(tmp_path / "in/broken.jpg", b"no")
+    result = riceleaf("detect", "in", "--model", model, "--csv", "found.csv", cwd=tmp_path, fails=True)
+    assert "broken.jpg: not a photo" in result.stderr
+    assert "nothing found" in result.stdout
+    empty, best, *_ = read_csv(tmp_path / "found.csv")
+    assert (empty["file"], empty["class"], best["file"], best["class"]) == ("'=empty.png", "", "sub/large.jpg", "blast")
+    box = np.array([[float(best[corner]) for corner in voc.CORNERS]])
+    assert iou(box, truth.resized((128, 128), (4096, 2048)).xyxy).max() > 0.6
+    assert photos.read(tmp_path / "detections/sub/large.jpg.boxes.jpg").size == (1600, 800)
+
+
+def test_label_proposes_and_a_persons_corrections_survive_a_rerun(model, tmp_path):
+    drawn.write(folder := tmp_path / "new", per_class=2, seed=9)
+    shutil.move(folder / "blast/drawn_000.xml", kept := folder / "blast/drawn_000.XML")
+    for path in folder.glob("*/*.xml"):
+        path.unlink()
+    riceleaf("label", folder, "--model", model)
+    proposed = [photo for photo in dataset.load([folder]).photos if photo.proposal]
+    assert len(proposed) == 5
+    assert b"verified" not in proposed[0].label_file.read_bytes()
+    assert all(photo.subject == photo.path.parent.name for photo in proposed)
+
+    saved, retyped, verified, broken, _ = (photo.label_file for photo in proposed)
+    saved.write_bytes(voc.dumps(proposed[0].path, (128, 128), as_boxes([("blast", 1, 2, 30, 40)])))
+    retyped.write_text(retyped.read_text().replace("</xmin>", ".5</xmin>"))
+    verified.write_text(verified.read_text().replace("<annotation>", '<annotation verified="yes">'))
+    broken.write_text("<annotation>")
+    before = {path: path.read_bytes() for path in (kept, saved, retyped, verified, broken)}
+    riceleaf("label", folder, "--model", model, "--min-score", 0.999, "--skip-bad")
+    assert {path: path.read_bytes() for path in files.walk(folder) if path.suffix != ".png"} == before

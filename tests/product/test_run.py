@@ -1,0 +1,78 @@
+"""The whole pipeline, across both environments."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+from helpers import as_boxes, edited, read_csv, riceleaf
+
+from detect_tf import checkpoint
+from riceleaf import environments
+from riceleaf.plan import Plan
+from tools import files, records, voc
+from tools.errors import UserError
+
+
+@pytest.fixture(autouse=True)
+def needs_the_gan_environment():
+    try:
+        environments.gan_python(None)
+    except UserError as error:
+        pytest.skip(str(error))
+
+
+def test_a_killed_run_goes_on_and_reruns_only_what_is_stale(leaves, tmp_path):
+    out = tmp_path / "my résults {1}"
+    (config := tmp_path / "quick.config").write_text(
+        edited("ssd_demo", num_steps=120, total_steps=120, warmup_steps=10)
+    )
+    arguments = ["run", leaves, "--out", out, "--preset", "demo", "--config", config, "--kimg", 0.4, "--count", 12]
+    with subprocess.Popen([sys.executable, "-m", "riceleaf", *map(str, arguments)], start_new_session=True) as first:
+        while first.poll() is None and not (out / "arms/quick_standard" / checkpoint.LAST).exists():
+            time.sleep(0.05)
+        os.killpg(first.pid, signal.SIGKILL)
+    assert "Resuming arms/quick_standard at step" in riceleaf(*arguments).stderr
+    page = (out / "report.html").read_text()
+    assert "weight-free features" in page
+    assert page.count(' src="') == page.count(' src="data:') > 10
+
+    made = {path: path.stat().st_mtime_ns for path in out.rglob("*") if path.suffix in (".pt", ".safetensors", ".html")}
+    riceleaf(*arguments)
+    assert made == {path: path.stat().st_mtime_ns for path in made}
+
+    # A person labels a generated image: only the GAN arm is trained again, and on that image.
+    files.write(path := out / "synthetic/blast/kept.png", next((out / "synthetic").glob("*/*.png")).read_bytes())
+    files.write(path.with_suffix(".xml"), correction := voc.dumps(path, (32, 32), as_boxes([("Blast", 4, 4, 20, 16)])))
+    riceleaf(*arguments)
+    assert path.with_suffix(".xml").read_bytes() == correction
+    for untouched in (out / "gan/checkpoint.pt", out / "arms/quick_standard" / checkpoint.LAST):
+        assert untouched.stat().st_mtime_ns == made[untouched]
+    synthetic = records.read(out / "tfrecords/synthetic.record", ["blast", "blight", "brown_spot"])
+    assert all(example.synthetic for example in synthetic)
+    assert "blast/kept.png" in [example.name for example in synthetic]
+
+    results = json.loads((out / "results.json").read_text())
+    assert [arm["steps"] for arm in results["arms"].values()] == [120, 120]
+    assert results["arms"][results["kept"]]["val_mAP50"] == max(arm["val_mAP50"] for arm in results["arms"].values())
+    assert (out / checkpoint.BEST).read_bytes() == (out / "arms" / results["kept"] / checkpoint.BEST).read_bytes()
+    train = {row["sha256"] for row in read_csv(out / "split.csv") if row["split"] == "train"}
+    assert [set(json.loads(path.read_text())) for path in out.glob("synthetic/.provenance/*")] == [train]
+    seen = checkpoint.read_header(out / "arms/quick_gan" / checkpoint.LAST).trained_on
+    assert set(seen) == train | {example.digest for example in synthetic}
+
+
+def test_gan_commands_move_to_the_gan_environment(leaves, tmp_path):
+    result = riceleaf("gan", "train", leaves, "--out", tmp_path, "--preset", "demo", "--size", 8, "--kimg", 0.02)
+    assert "The GAN learns from 14 blast, 14 blight, 14 brown_spot" in result.stderr
+
+
+@pytest.mark.parametrize("minutes", [3, 45, 600])
+@pytest.mark.parametrize("detectors", [["a"], ["a", "b"]])
+def test_the_stages_minutes_add_up_to_less_than_the_whole(minutes, detectors):
+    plan = Plan([], False, detectors, "cpu", None, None, None, None, True, "", minutes, 0, "", "", reading_seconds=5)
+    standard = plan.arm_minutes() * len(detectors)
+    assert 0.9 * minutes - 2 < 2 * standard + plan.gan_minutes(60 * standard) < minutes - 1
