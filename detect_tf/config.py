@@ -93,7 +93,7 @@ def _check_values(message: Any) -> None:
         for value in content if field.is_repeated else [content]:
             if field.message_type:
                 _check_values(value)
-            elif value != schema.FIXED.get(name, value):
+            elif name in schema.FIXED and value != schema.FIXED[name]:
                 raise Refused(name, f"is supported only as {str(schema.FIXED[name]).lower() or 'empty'}", value)
             elif name == "metrics_set" and value != "coco_detection_metrics":
                 raise Refused(name, "is supported only as coco_detection_metrics", value)

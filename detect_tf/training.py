@@ -147,8 +147,8 @@ class Job:
         try:
             self._loop(budget, stop_at or math.inf, save_every)
         finally:
-            for writer in self.writers.values():
-                writer.close()
+            while self.writers:
+                self.writers.popitem()[1].close()
         return self.header
 
     def _loop(self, budget: Budget, stop_at: float, save_every: int) -> None:
@@ -194,9 +194,8 @@ def train(pipeline: settings.Pipeline, folder: Path, seed: int = 0, **length: An
     """Train in `folder`, which the caller holds. `length` is as for `Job.run`."""
     header = Job(pipeline, folder, seed).run(**length)
     if best := header.best:
-        say(
-            f"Best validation mAP50 {best['mAP50']:.3f} (mAP70 {best['mAP70']:.3f}) at step {best['step']} of {header.step}"
-        )
+        scores = f"mAP50 {best['mAP50']:.3f} (mAP70 {best['mAP70']:.3f})"
+        say(f"Best validation {scores} at step {best['step']} of {header.step}")
     else:
         say("There are no validation photos, so the last checkpoint is taken as the best")
     return header

@@ -23,14 +23,17 @@ Draw = Callable[[Tensor], Tensor]  # From the identity matrices [N, K, K] to ran
 
 
 def _upsampling(size: int) -> Tensor:
-    """[2 × size, size]: doubles a line of pixels, with reflected ends."""
+    """[2 × size, size]: doubles a line of pixels, with reflected ends.
+
+    The filter is averaged with its mirror image. As it stands it is off centre, and would shift a flipped image.
+    """
     matrix = torch.zeros(2 * size, size, dtype=torch.float64)
     for source in range(-3, size + 3):
         reflected = min(max(source, -1 - source), 2 * size - 1 - source)
         for tap, weight in enumerate(SYM6):
             if 0 <= (target := 2 * source + tap - 5) < 2 * size:
                 matrix[target, reflected] += math.sqrt(2) * weight
-    return matrix
+    return (matrix + matrix.flip(0, 1)) / 2
 
 
 def _normal(like: Tensor, spread: float, *shape: int) -> Tensor:

@@ -40,11 +40,13 @@ class Settings:
         return self.r1_scale * self.size**2 / self.batch
 
 
+# A CPU affords only a few thousand steps. Narrow networks then do better with a higher rate and a stronger R1.
+_SHORT = Settings(batch=16, ada_kimg=100, orientations=8)
 PRESETS = {
     "paper": Settings(),
     "gpu": Settings(kimg=500, ada_kimg=100, orientations=8),
-    "cpu": Settings(64, 1024, 64, 128, batch=16, kimg=100, ada_kimg=100, orientations=8),
-    "demo": Settings(32, 512, 48, 64, batch=16, kimg=30, ada_kimg=100, orientations=8),
+    "cpu": replace(_SHORT, size=64, channel_base=1024, channel_max=64, latent=128, kimg=100, learning_rate=0.008, r1_scale=0.005),
+    "demo": replace(_SHORT, size=32, channel_base=512, channel_max=48, latent=64, kimg=30, learning_rate=0.012, r1_scale=0.02),
 }
 
 

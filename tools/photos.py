@@ -59,13 +59,14 @@ def decode(data: bytes, name: Path | str, at_least: int | None = None) -> Pictur
             raise UserError(
                 f"{name}: {image.width}×{image.height} is past the limit of {MAX_PIXELS // 10**6} megapixels"
             )
+        orientation = to_do = EXIF_ORIENTATIONS.get(image.getexif().get(ExifTags.Base.Orientation, 1), 0)
         if image.format == "TIFF":
-            image.load()  # Pillow turns a TIFF upright as it loads, and drops the tag.
+            image.load()  # Pillow turns a TIFF upright as it loads.
+            to_do = 0
         width, height = image.size
         if at_least:
             image.draft(None, (at_least, at_least))
         pixels = _rgb(image)
-        orientation = EXIF_ORIENTATIONS.get(image.getexif().get(ExifTags.Base.Orientation, 1), 0)
         mark = dict(json.loads(image.info[MARK])) if MARK in image.info else {}
     except UnidentifiedImageError:
         raise UserError(f"{name}: {'not a photo in a known format' if data else 'the file is empty'}") from None
@@ -73,8 +74,8 @@ def decode(data: bytes, name: Path | str, at_least: int | None = None) -> Pictur
         raise UserError(f"{name}: the photo is damaged or cut short ({str(error).strip()})") from None
     is_plain = image.format in ("JPEG", "PNG") and image.mode == "RGB" and not image.has_transparency_data
     return Picture(
-        np.ascontiguousarray(orient(pixels, orientation)),
-        (height, width) if orientation & TRANSPOSE else (width, height),
+        np.ascontiguousarray(orient(pixels, to_do)),
+        (height, width) if to_do & TRANSPOSE else (width, height),
         orientation,
         str(image.format).lower() if is_plain and not orientation else None,
         mark,

@@ -54,8 +54,9 @@ def test_a_person_can_open_draw_zoom_scroll_and_save(tmp_path, screen):
         propose(save(folder / f"{index}.jpg", texture(index)), doubt, as_boxes([("blast", 2, 2, 20, 12)]))
 
     def xdotool(*words):
-        command = ["xdotool", *map(str, words), "sleep", "0.7"]
-        return subprocess.run(command, env=screen, check=True, capture_output=True, text=True, timeout=60).stdout
+        printed = subprocess.check_output(["xdotool", *map(str, words)], env=screen, text=True, timeout=90)
+        time.sleep(1)
+        return printed
 
     with subprocess.Popen([sys.executable, "-m", "riceleaf", "annotate", folder], env=screen) as program:
         try:

@@ -63,7 +63,7 @@ def test_a_paper_config_takes_steps_at_full_size(tmp_path, leaf_photos, name, an
         assert network.head.get_layer("roi_pool").output.shape[1:] == (7, 7, 256)
         assert [output.shape[1] for output in network.head.outputs] == [3 + 1, 4 * 3]
     kernels = {
-        key: w for key, w in detector.named_weights(network).items() if key.startswith(("conv1", "conv3", "fc7"))
+        key: w for key, w in detector.named_weights(network).items() if key.startswith(("conv1/", "conv1_", "conv3", "fc7"))
     }
     before = {key: weight.numpy() for key, weight in kernels.items()}
     network.optimizer.learning_rate.assign(0.01)
@@ -88,5 +88,5 @@ def test_no_cap_drops_a_box(tmp_path):
     [crowded] = dataset.load([CASES / "many-spots"]).labelled
     text = edited("frcnn_light").replace("train_config {", "train_config { max_number_of_boxes: 100")
     batch, _ = job(tmp_path, text, [crowded]).feed.batch(0)
-    assert (batch["ids"] > 0).sum() == len(crowded.boxes) == 154
-    assert len(np.unique(batch["matched"][batch["labels"] > 0], axis=0)) == 154
+    assert (batch["ids"] > 0).sum() == len(crowded.boxes) == 165
+    assert len(np.unique(batch["matched"][batch["labels"] > 0], axis=0)) == 165

@@ -135,7 +135,7 @@ def test_blitting_moves_whole_pixels(name):
         "integer shift": [image.roll((y, x), (2, 3)) for x in range(-4, 5) for y in range(-4, 5)],
     }[name]
     errors, which = (moved[:, None] - torch.cat(options))[..., 8:-8, 8:-8].abs().amax((2, 3, 4)).min(1)
-    assert errors.max() < 0.03
+    assert errors.max() < 1e-3  # An eighth of a grey level.
     assert len(which.unique()) >= min(len(options), 20)
 
 

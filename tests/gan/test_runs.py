@@ -69,7 +69,8 @@ def test_other_data_or_settings_are_not_resumed(run, leaf_photos):
 
 def test_a_cut_checkpoint_is_named(run, tmp_path):
     (tmp_path / "checkpoint.pt").write_bytes((run / "checkpoint.pt").read_bytes()[:9999])
-    assert "checkpoint.pt: damaged" in riceleaf("gan", "metrics", tmp_path, fails=True).stderr
+    result = riceleaf("gan", "generate", tmp_path, "--out", tmp_path / "made", "--count", 1, fails=True)
+    assert "checkpoint.pt: damaged" in result.stderr
 
 
 def test_export_tops_up_each_class_with_images_that_pass(run, tmp_path):

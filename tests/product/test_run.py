@@ -8,12 +8,12 @@ import sys
 import time
 
 import pytest
-from helpers import as_boxes, edited, read_csv, riceleaf
+from helpers import as_boxes, edited, read_csv, riceleaf, texture
 
 from detect_tf import checkpoint
 from riceleaf import environments
 from riceleaf.plan import Plan
-from tools import files, records, voc
+from tools import files, photos, records, voc
 from tools.errors import UserError
 
 
@@ -45,7 +45,9 @@ def test_a_killed_run_goes_on_and_reruns_only_what_is_stale(leaves, tmp_path):
     assert made == {path: path.stat().st_mtime_ns for path in made}
 
     # A person labels a generated image: only the GAN arm is trained again, and on that image.
-    files.write(path := out / "synthetic/blast/kept.png", next((out / "synthetic").glob("*/*.png")).read_bytes())
+    [provenance] = out.glob("synthetic/.provenance/*")
+    mark = {"class": "blast", "generator": provenance.stem}
+    files.write(path := out / "synthetic/blast/kept.png", photos.png(texture(0, 32, 32), mark))
     files.write(path.with_suffix(".xml"), correction := voc.dumps(path, (32, 32), as_boxes([("Blast", 4, 4, 20, 16)])))
     riceleaf(*arguments)
     assert path.with_suffix(".xml").read_bytes() == correction
@@ -60,7 +62,7 @@ def test_a_killed_run_goes_on_and_reruns_only_what_is_stale(leaves, tmp_path):
     assert results["arms"][results["kept"]]["val_mAP50"] == max(arm["val_mAP50"] for arm in results["arms"].values())
     assert (out / checkpoint.BEST).read_bytes() == (out / "arms" / results["kept"] / checkpoint.BEST).read_bytes()
     train = {row["sha256"] for row in read_csv(out / "split.csv") if row["split"] == "train"}
-    assert [set(json.loads(path.read_text())) for path in out.glob("synthetic/.provenance/*")] == [train]
+    assert set(json.loads(provenance.read_text())) == train
     seen = checkpoint.read_header(out / "arms/quick_gan" / checkpoint.LAST).trained_on
     assert set(seen) == train | {example.digest for example in synthetic}
 
