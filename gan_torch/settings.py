@@ -45,8 +45,12 @@ _SHORT = Settings(batch=16, ada_kimg=100, orientations=8)
 PRESETS = {
     "paper": Settings(),
     "gpu": Settings(kimg=500, ada_kimg=100, orientations=8),
-    "cpu": replace(_SHORT, size=64, channel_base=1024, channel_max=64, latent=128, kimg=100, learning_rate=0.008, r1_scale=0.005),
-    "demo": replace(_SHORT, size=32, channel_base=512, channel_max=48, latent=64, kimg=30, learning_rate=0.012, r1_scale=0.02),
+    "cpu": replace(
+        _SHORT, size=64, channel_base=1024, channel_max=64, latent=128, kimg=100, learning_rate=0.008, r1_scale=0.005
+    ),
+    "demo": replace(
+        _SHORT, size=32, channel_base=512, channel_max=48, latent=64, kimg=30, learning_rate=0.012, r1_scale=0.02
+    ),
 }
 
 

@@ -14,8 +14,8 @@ class Preset:
 
 
 PRESETS = {
-    "cpu": Preset(("ssd_light",), "cpu"),
-    "gpu": Preset(("ssd_light",), "gpu"),
+    "cpu": Preset(("frcnn_light",), "cpu"),
+    "gpu": Preset(("frcnn_light",), "gpu"),
     "paper": Preset(("frcnn_zf_paper", "ssd_vgg16_paper"), "paper", count=50_001, threshold=100, top_up=False),
     "demo": Preset(("ssd_demo",), "demo", features="random"),
 }

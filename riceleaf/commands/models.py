@@ -34,7 +34,7 @@ def _load(model: Path) -> "Detector":
 @click.command()
 @options.split_data
 @options.out("the model, its records and its logs. Running again resumes")
-@click.option("--config", "name", default="ssd_light", help="A shipped config's name, or a pipeline.config file.")
+@click.option("--config", "name", default="frcnn_light", help="A shipped config's name, or a pipeline.config file.")
 @options.minutes
 @click.option("--steps", type=options.COUNT, help="Fit the whole schedule into this many steps.")
 def train(out: Path, name: str, minutes: float | None, steps: int | None, **reading: Any) -> None:

@@ -14,7 +14,7 @@ from tools.errors import UserError
             "batchsize: 8",
             "unknown or unsupported field batchsize in train_config. Did you mean batch_size",
         ),
-        ("weighted_giou", "weighted_iou", "unknown or unsupported field weighted_iou"),
+        ("weighted_smooth_l1", "weighted_iou", "unknown or unsupported field weighted_iou"),
         ("SIGMOID", "SIGMOD", "Did you mean SIGMOID"),
         ("SIGMOID", "SOFTMAX", "must be SIGMOID"),
         ("ssd_light_fpn_keras", "ssd_inception_v2", "'ssd_inception_v2' is not supported"),

@@ -63,7 +63,9 @@ def test_a_paper_config_takes_steps_at_full_size(tmp_path, leaf_photos, name, an
         assert network.head.get_layer("roi_pool").output.shape[1:] == (7, 7, 256)
         assert [output.shape[1] for output in network.head.outputs] == [3 + 1, 4 * 3]
     kernels = {
-        key: w for key, w in detector.named_weights(network).items() if key.startswith(("conv1/", "conv1_", "conv3", "fc7"))
+        key: w
+        for key, w in detector.named_weights(network).items()
+        if key.startswith(("conv1/", "conv1_", "conv3", "fc7"))
     }
     before = {key: weight.numpy() for key, weight in kernels.items()}
     network.optimizer.learning_rate.assign(0.01)

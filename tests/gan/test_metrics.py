@@ -3,10 +3,12 @@ import itertools
 import huggingface_hub
 import numpy as np
 import pytest
+import torch
 from helpers import texture
 from scipy import linalg
 
 from gan_torch import distances, features
+from gan_torch.trainer import best_device
 from tools.errors import UserError
 
 rng = np.random.default_rng(0)
@@ -55,6 +57,17 @@ def test_random_features_tell_a_change_of_colour_from_another_sample():
     real, again = (extract([texture(seed) for seed in range(first, first + 40)]) for first in (0, 40))
     darker = extract([texture(seed) // 2 for seed in range(40, 80)])
     assert distances.fid(real, darker) > 10 * distances.fid(real, again)
+
+
+def test_inception_features_equal_torchvisions():
+    try:
+        network = features.pretrained().network
+    except UserError as error:
+        pytest.skip(str(error))
+    ours = network(torch.sin(torch.arange(3 * 299 * 299) / 50).reshape(1, 3, 299, 299).to(best_device()))
+    # From torchvision 0.29's Inception3 with the same weights: the means of eight runs of 256 features.
+    theirs = [0.262411, 0.190734, 0.192650, 0.184526, 0.272694, 0.265423, 0.270361, 0.346277]
+    assert ours.reshape(8, 256).mean(1).tolist() == pytest.approx(theirs, abs=1e-3)
 
 
 def test_no_download_is_a_clear_error(monkeypatch):
