@@ -10,7 +10,7 @@ import keras
 import numpy as np
 from tensorboard.summary import Writer
 
-from detect_tf import checkpoint, detector, inputs, settings
+from detect_tf import checkpoint, config, detector, inputs, settings
 from detect_tf.checkpoint import BEST, LAST, Header
 from detect_tf.network import TOTAL
 from tools import ap, files
@@ -90,6 +90,8 @@ class Job:
             raise UserError(
                 f"{path}: was trained on other photos or labels than the present ones. Train into a new folder"
             )
+        if config.parse(stored.config, str(path)).model != self.pipeline.model:
+            raise UserError(f"{path}: its model differs from that of {self.pipeline.source}. Train into a new folder")
         self.header, stored.config = stored, self.pipeline.text
         self._start_stage(min(stored.stage, len(stages) - 1))
         detector.restore(self._state(), path)

@@ -1,5 +1,7 @@
 """The `riceleaf` command."""
 
+import sys
+
 import click
 
 from riceleaf.commands import data, gan, models, pipeline
@@ -22,5 +24,6 @@ def cli() -> None:
 
 
 def main() -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     with clean_exit():
         cli(prog_name="riceleaf")

@@ -44,7 +44,10 @@ def from_folders(
 ) -> list[Case]:
     """Real photos with a person's labels: those of one split, or without a CSV all of them."""
     data = dataset.load(roots, **reading)
-    splits.assign(data, given) if given else splits.find_groups(data)
+    if given:
+        splits.assign(data, given)
+    else:
+        splits.find_groups(data)
     seen = set(header.trained_on)
     seen_as = {photo.scene: photo.digest for photo in data.photos if photo.digest in seen and not given}
     known = {classes.key(name): name for name in header.classes}
@@ -59,8 +62,8 @@ def from_folders(
         return photos.read(path, side).pixels
 
     cases = []
-    for photo in data.photos:
-        if photo.boxes is not None and not (photo.generator or photo.proposal) and (not given or photo.split == split):
+    for photo in data.real:
+        if photo.boxes is not None and not photo.proposal and (not given or photo.split == split):
             truth = photo.boxes[np.isin(photo.boxes.names, list(names))].renamed(names).resized(photo.size, (1, 1))
             digest = seen_as.get(
                 photo.scene, photo.digest

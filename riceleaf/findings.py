@@ -1,13 +1,12 @@
 """What `riceleaf check` finds, as plain values and as text."""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from tabulate import tabulate
 
-from tools import ap, classes, photos, sharpness, splits, twins
+from tools import ap, classes, photos, sharpness, split_files, splits, twins
 from tools.boxes import Boxes, area, iou
 from tools.dataset import Dataset, Photo
 from tools.progress import in_threads
@@ -21,7 +20,7 @@ LISTED = 5
 
 def gather(data: Dataset, input_size: int) -> dict[str, Any]:
     """`data` has its groups and splits. `docs/data.md` describes the keys."""
-    real = splits.real(data)
+    real = data.real
     copies, scenes = splits.members(real, "twin"), splits.members(real, "scene")
     per_class = {name: _describe(name, data.labelled, input_size) for name in data.classes}
     photo_counts = [row["photos"] for row in per_class.values()]
@@ -47,6 +46,7 @@ def gather(data: Dataset, input_size: int) -> dict[str, Any]:
         "reshoots": [[str(g[0].path) for g in views] for s in scenes if len(views := splits.members(s, "twin")) > 1],
         "disagreements": sorted(filter(None, map(_disagreement, copies)), key=lambda found: found["f1"]),
         "leaks": splits.leaks(data, "twin"),
+        "folder_leaks": splits.leaks(data, "scene", split_files.by_folder),
         "scene_leaks": splits.leaks(data, "scene"),
     }
 
@@ -97,7 +97,7 @@ def _f1(a: Boxes, b: Boxes) -> float:
 
 
 def summary(found: dict[str, Any]) -> list[str]:
-    extras = Counter({kind: found[kind] for kind in ("negatives", "synthetic", "model_labelled") if found[kind]})
+    extras = {kind: found[kind] for kind in ("negatives", "synthetic", "model_labelled") if found[kind]}
     return [
         f"{found['photos']} photos, of which {found['labelled']} are labelled, with {found['boxes']} boxes."
         + "".join(f" {kind.replace('_', '-').capitalize()}: {count}." for kind, count in extras.items()),
@@ -113,6 +113,7 @@ def lists(found: dict[str, Any]) -> dict[str, list[str]]:
         "Bad files": found["problems"],
         "Copies in two splits": found["leaks"],
         "Scenes in two splits": [line for line in found["scene_leaks"] if line not in found["leaks"]],
+        "Copies or scenes in two of the folders named like splits": found["folder_leaks"],
         "Class names that may be one class (merge them with --aliases)": [
             " and ".join(p) for p in found["near_misses"]
         ],

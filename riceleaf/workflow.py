@@ -39,7 +39,7 @@ def run(
     if len(templates) < len(config):
         raise UserError(f"{', '.join(config)}: each --config needs a file name of its own")
     data = options.read_split(out, **reading)
-    photos = [photo for photo in data.photos if photo.split and not photo.generator]
+    photos = [photo for photo in data.real if photo.split]
     _check_splits(photos, data)
 
     with files.output_folder(out):
@@ -88,7 +88,7 @@ def _check_splits(photos: list[dataset.Photo], data: dataset.Dataset) -> None:
                 f"{', '.join(map(str, data.roots))}: no photo with a box is in the {split} split. `run` needs all "
                 "three splits, so label more distinct photos, or check --split"
             )
-    if synthetic := sum(bool(photo.generator) for photo in data.photos):
+    if synthetic := len(data.photos) - len(data.real):
         say(f"Note: {synthetic} synthetic images in DATA are left out, since the standard arm must be real photos only")
 
 

@@ -1,5 +1,6 @@
 """The one reader: folders of photos and labels in, checked and repaired photos out."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -29,9 +30,13 @@ class Photo:
     split: str | None = None
     thumbnail: np.ndarray = field(default_factory=lambda: np.zeros(0), repr=False)
 
-    @property
+    @functools.cached_property
     def name(self) -> str:
         return self.path.relative_to(self.root).as_posix()
+
+    @property
+    def by_person(self) -> bool:
+        return self.boxes is not None and not self.proposal
 
 
 @dataclass
@@ -40,6 +45,10 @@ class Dataset:
     photos: list[Photo]
     notes: list[tuple[str, Path]]  # What was repaired or ignored, and where.
     problems: list[str]  # Why files were left out.
+
+    @property
+    def real(self) -> list[Photo]:
+        return [photo for photo in self.photos if not photo.generator]
 
     @property
     def labelled(self) -> list[Photo]:

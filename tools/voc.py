@@ -71,6 +71,11 @@ def truncated(boxes: Boxes, size: tuple[int, int]) -> list[int]:
     return ((boxes.xyxy[:, :2] <= 1) | (boxes.xyxy[:, 2:] >= size)).any(1).astype(int).tolist()
 
 
+def _printable(name: str) -> str:
+    """File names may hold bytes that XML cannot."""
+    return "".join(letter if letter.isprintable() else "_" for letter in name)
+
+
 def dumps(photo: Path, size: tuple[int, int], boxes: Boxes, proposal: Proposal | None = None) -> bytes:
     source = E.source(E.database("model-labelled by riceleaf" if proposal else "Unknown"))
     if proposal:
@@ -79,8 +84,8 @@ def dumps(photo: Path, size: tuple[int, int], boxes: Boxes, proposal: Proposal |
             E.proposal(doubt=f"{proposal.doubt:.3f}", usable=usable, teacher=proposal.teacher, seal=_seal(boxes))
         )
     root = E.annotation(
-        E.folder(photo.parent.name),
-        E.filename(photo.name),
+        E.folder(_printable(photo.parent.name)),
+        E.filename(_printable(photo.name)),
         source,
         E.size(E.width(str(size[0])), E.height(str(size[1])), E.depth("3")),
         E.segmented("0"),

@@ -1,5 +1,7 @@
 """YOLO text labels: a class index, then the box's centre and size as shares of the photo."""
 
+import itertools
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,22 +13,25 @@ from tools.boxes import Boxes
 from tools.errors import UserError
 from tools.labels import MAX_BYTES, Labels, number
 
-CLASS_LISTS = ("classes.txt", "data.yaml", "data.yml", "dataset.yaml", "obj.names", "classes.names")
+CLASS_LISTS = ("classes.txt", "data.yaml", "obj.names", "classes.names")
 
 
 def find_classes(folder: Path) -> dict[int, str]:
     """The nearest class list in or above a folder of labels."""
     for parent in [folder.resolve(), *folder.resolve().parents][:4]:
-        for name in CLASS_LISTS:
-            if (parent / name).is_file():
-                return read_classes(parent / name)
+        other_yaml = (path for path in sorted(parent.glob("*.y*ml")) if re.search("(?m)^names:", files.read_text(path)))
+        for path in itertools.chain(filter(Path.is_file, map(parent.joinpath, CLASS_LISTS)), other_yaml):
+            return read_classes(path)
     raise UserError(f"{folder}: YOLO labels need a classes.txt or data.yaml, beside them or in a folder above")
 
 
 def read_classes(path: Path) -> dict[int, str]:
     text = files.read_text(path)
     if path.suffix.lower() not in (".yaml", ".yml"):
-        return dict(enumerate(line.strip() for line in text.splitlines() if line.strip()))
+        lines = [line.strip() for line in text.rstrip().splitlines()]
+        if "" in lines:
+            raise UserError(f"{path}, line {lines.index('') + 1}: is empty, so the later classes' numbers are unclear")
+        return dict(enumerate(lines))
     try:
         names = yaml.load(text, yaml.BaseLoader)["names"]  # Every value stays text, so a class may be called "no".
         if isinstance(names, str):

@@ -20,8 +20,8 @@ def records(out: Path | None, **reading: Any) -> None:
 
     data = options.read_split(out := out or Path("tfrecords"), **reading)
     with files.output_folder(out):
-        counts = records.write_splits(out, data.photos)
         options.keep_split(data, out, reading["split"], reading["seed"])
+        counts = records.write_splits(out, data.photos)
     click.echo(f"Wrote {', '.join(f'{count} {split}' for split, count in counts.items())} photos to {out}")
 
 
@@ -42,13 +42,13 @@ def check(
 ) -> None:
     """Say what is in DATA, what was repaired, and what is wrong."""
     from riceleaf import check_page, findings
-    from tools import dataset, files, splits
+    from tools import dataset, files, split_files, splits
 
     options.keep_apart(out := out or Path("check"), data)
     found = dataset.read(data, aliases)
     if split:
         splits.find_groups(found)
-        splits.apply(found, split)
+        split_files.apply(found, split)
     else:
         splits.assign(found, seed=seed)
     result = findings.gather(found, input_size)

@@ -2,6 +2,9 @@ import hashlib
 import http.server
 import io
 import json
+import os
+import shutil
+import sys
 import threading
 import zipfile
 
@@ -53,6 +56,24 @@ def test_check_finds_copies_disagreements_and_leaks(tmp_path):
     (split := tmp_path / "split.csv").write_text("file,split\nagrees.jpg,test\nblast/0.jpg,train\n")
     result = riceleaf("check", data, "--split", split, "--json", "--out", tmp_path / "out", fails=True)
     assert json.loads(result.stdout)["leaks"] == ["agrees.jpg (test), blast/0.jpg (train)"]
+
+
+def test_check_finds_leaks_between_folders_named_like_splits(tmp_path):
+    save(tmp_path / "data/train/a.jpg", texture(0), [])
+    save(tmp_path / "data/valid/b.jpg", texture(0)[::-1], [])
+    found = json.loads(riceleaf("check", tmp_path / "data", "--json", "--out", tmp_path / "out").stdout)
+    assert found["folder_leaks"] == ["train/a.jpg (train), valid/b.jpg (val)"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_names_in_a_foreign_encoding_pass_through(tmp_path):
+    folder = shutil.copytree(CASES / "exif-upright", tmp_path / "data")
+    for path in list(folder.iterdir()):
+        path.rename(path.with_stem(os.fsdecode("稻瘟".encode("gbk"))))
+    save(folder / os.fsdecode(b"caf\xe9.jpg"), texture(0))
+    for command in (["check"], ["records"], ["convert", "--to", "voc"], ["filter"]):
+        riceleaf(*command, folder, "--out", tmp_path / command[0], env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert content(tmp_path / "convert") == content(folder)
 
 
 @pytest.mark.parametrize("case", ["cut-short", "far-outside"])

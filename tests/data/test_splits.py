@@ -84,6 +84,22 @@ def test_added_and_renamed_photos_leave_the_old_ones_in_their_splits(tmp_path):
     assert Counter(after.values()) == {"train": 28, "val": 6, "test": 6}
 
 
+def test_photos_labelled_later_still_fill_validation_and_test(tmp_path):
+    data = labelled_folder(tmp_path / "data", 40)
+    for path in sorted(data.glob("*/*.xml"))[2:]:
+        path.unlink()
+    riceleaf("records", data, "--out", tmp_path / "out")
+    assert "28 train, 6 val, 6 test" in riceleaf("records", labelled_folder(data, 40), "--out", tmp_path / "out").stdout
+
+
+def test_a_users_own_split_csv_in_the_output_folder_is_never_overwritten(tmp_path):
+    data, own = labelled_folder(tmp_path / "data", 2), "file,split,note\nblast/0.jpg,train,mine\n"
+    files.write(path := tmp_path / "out/split.csv", own)
+    assert "would be overwritten" in riceleaf("records", data, "--out", path.parent, fails=True).stderr
+    riceleaf("records", data, "--out", path.parent, "--split", path)
+    assert path.read_text() == own
+
+
 def test_our_split_file_is_accepted_again_for_several_folders(tmp_path):
     folders = [labelled_folder(tmp_path / name / "photos", 10, first) for name, first in (("a", 0), ("b", 10))]
     save(folders[0] / "=1+1.jpg", texture(50), BOX)
@@ -118,7 +134,7 @@ def test_a_split_file_as_spreadsheets_save_it(tmp_path, content):
         ("blast/0.jpg,train\ncopy.jpg,test", r"blast/0.jpg \(train\)"),
         ("blast/0.jpg,train\ncopy.jpg,test", r"copy.jpg \(test\)"),
         ("blast/0.jpg,trian", "line 2: the split 'trian' .* Did you mean train"),
-        ("gone.jpg,train", "line 2: gone.jpg is not a photo"),
+        ("gone.jpg,train", "line 2: gone.jpg is not a photo's path"),
         ("copy.jpg,train\ncopy.jpg,val", "line 3: copy.jpg is in both"),
         ("made.png,test", "synthetic, so it can only be in train"),
     ],

@@ -62,6 +62,9 @@ def test_a_resumed_job_ends_as_an_unbroken_one_across_a_change_of_optimiser(leaf
 
     with pytest.raises(UserError, match="other photos or labels"):
         training.Job(config.load(tmp_path / "pipeline.config"), tmp_path / "resumed")
+    other_size = config.parse(pipeline.text.replace("height: 128", "height: 96"), "other.config")
+    with pytest.raises(UserError, match=r"its model differs from that of other\.config"):
+        training.Job(replace(other_size, eval_inputs=None), tmp_path / "resumed")
 
 
 def test_a_loss_that_is_not_finite_names_its_photos_and_keeps_the_checkpoint(leaf_records, tmp_path):
