@@ -27,7 +27,10 @@ def read(path: Path) -> list[Labels]:
 
 
 def _labels(document: dict[str, Any], path: Path) -> list[Labels]:
-    classes = {str(category["id"]): str(category["name"]).strip() for category in document["categories"]}
+    classes = {
+        str(category["id"]): "" if category["name"] is None else str(category["name"])
+        for category in document["categories"]
+    }
     images = {str(image["id"]): image for image in document["images"]}
     if len(images) < len(document["images"]) or len(classes) < len(document["categories"]):
         raise UserError(f"{path}: two images or two categories share an id")

@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
 import filelock
 
 from tools.errors import UserError
@@ -24,10 +23,13 @@ def read_bytes(path: Path, limit: int) -> bytes:
 
 
 def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
-    text = charset_normalizer.from_bytes(read_bytes(path, limit)).best()
-    if text is None:
-        raise UserError(f"{path}: not a text file")
-    return str(text)
+    """Unicode only: a short file does not show which legacy encoding it has, and a guess would garble names."""
+    data = read_bytes(path, limit)
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise UserError(f"{path}, line {line}: not Unicode text. Save it as UTF-8 (in Excel, as CSV UTF-8)") from None
 
 
 def walk(root: Path) -> list[Path]:

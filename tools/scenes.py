@@ -15,16 +15,18 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+import threadpoolctl
 from scipy.cluster.hierarchy import DisjointSet
 
 from tools import photos, twins
-from tools.progress import bar, in_threads
+from tools.progress import in_threads
 
 SIDE = 256
 KEYPOINTS, ALL_KEYPOINTS = 300, 1_200_000  # For a photo, and for all together, which bounds memory.
 WIDTH = 40  # Of a descriptor in the index.
 NEIGHBOURS = 4
-FEWEST_CANDIDATES, MOST_CANDIDATES, ALL_CANDIDATES = 2, 16, 6000  # For a photo, and for all together.
+CHECKS = 32  # Leaves of the index that one search visits.
+FEWEST_CANDIDATES, MOST_CANDIDATES, ALL_CANDIDATES = 2, 8, 6000  # For a photo, and for all together.
 MIN_INLIERS = 7
 LARGE_SCENE = 8  # Distinct photos.
 MIN_OVERLAP = 0.2  # Share of the closer view.
@@ -41,10 +43,11 @@ class Keypoints(NamedTuple):
 def group(paths: Sequence[Path]) -> np.ndarray:
     """A number for each photo, equal for those of one scene."""
     budget = min(KEYPOINTS, max(ALL_KEYPOINTS // len(paths), 12))
-    found = list(in_threads("Finding keypoints", lambda path: _keypoints(path, budget), paths))
-    pairs = _candidates(found)
-    alignments = (_align(found[a], found[b]) for a, b in bar("Comparing scenes", pairs))
-    links = [(*alignment, *pair) for alignment, pair in zip(alignments, pairs, strict=True) if alignment]
+    with threadpoolctl.threadpool_limits(1):  # The products are small, and our own threads fill the cores.
+        found = list(in_threads("Finding keypoints", lambda path: _keypoints(path, budget), paths))
+        pairs = _candidates(found)
+        alignments = in_threads("Comparing scenes", lambda pair: _align(found[pair[0]], found[pair[1]]), pairs)
+        links = [(*alignment, *pair) for alignment, pair in zip(alignments, pairs, strict=True) if alignment]
     scenes, grey = DisjointSet(range(len(paths))), functools.lru_cache(256)(_grey)
     for _, mapping, a, b in sorted(links, key=lambda link: -link[0]):
         small = scenes.subset_size(a) + scenes.subset_size(b) < LARGE_SCENE
@@ -87,7 +90,7 @@ def _nearest(descriptors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     index = cv2.flann.Index(reduced, {"algorithm": 1, "trees": 2})  # Randomised k-d trees.
 
     def search(start: int) -> tuple[np.ndarray, np.ndarray]:
-        return index.knnSearch(reduced[start : start + 10_000], NEIGHBOURS + 2, params={"checks": 64})
+        return index.knnSearch(reduced[start : start + 10_000], NEIGHBOURS + 2, params={"checks": CHECKS})
 
     nearest, distances = zip(*in_threads("Matching keypoints", search, starts), strict=True)
     return np.concatenate(nearest), np.concatenate(distances)

@@ -19,7 +19,7 @@ CLASS_LISTS = ("classes.txt", "data.yaml", "obj.names", "classes.names")
 def find_classes(folder: Path) -> dict[int, str]:
     """The nearest class list in or above a folder of labels."""
     for parent in [folder.resolve(), *folder.resolve().parents][:4]:
-        other_yaml = (path for path in sorted(parent.glob("*.y*ml")) if re.search("(?m)^names:", files.read_text(path)))
+        other_yaml = (path for path in sorted(parent.glob("*.y*ml")) if re.search(b"(?m)^names:", path.read_bytes()))
         for path in itertools.chain(filter(Path.is_file, map(parent.joinpath, CLASS_LISTS)), other_yaml):
             return read_classes(path)
     raise UserError(f"{folder}: YOLO labels need a classes.txt or data.yaml, beside them or in a folder above")

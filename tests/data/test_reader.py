@@ -88,6 +88,14 @@ def test_other_layouts_and_spellings_give_the_same_box(tmp_path, contents):
     assert boxes_in(put(tmp_path, contents)) == [list(BOX)]
 
 
+@pytest.mark.parametrize(
+    ("name", "encoding"), [("brûlure 👩‍🔬 ✅", "utf-8"), ("ｂｌａｓｔ û", "utf-8"), ("稻瘟病", "utf-16")]
+)
+def test_a_class_list_keeps_its_letters(tmp_path, name, encoding):
+    put(tmp_path, {"a.jpg": None, "a.txt": YOLO, "classes.txt": f"x\n{name}\n".encode(encoding)})
+    assert dataset.load([tmp_path]).classes == [name]
+
+
 def test_photos_and_labels_may_be_two_data_folders(tmp_path):
     put(tmp_path, {"photos/a.jpg": None, "boxes/a.xml": xml()})
     assert boxes_in(tmp_path / "photos", tmp_path / "boxes") == [list(BOX)]
@@ -111,9 +119,11 @@ def test_photos_and_labels_may_be_two_data_folders(tmp_path):
         ({"a.txt": YOLO, "classes.txt": "blast"}, "line 1: class 1 is not among the 1"),
         ({"a.txt": "0 40 25 40 30", "classes.txt": "blast"}, "not pixels"),
         ({"a.txt": YOLO, "classes.txt": "x\n\nblast"}, "line 2: is empty"),
+        ({"a.txt": YOLO, "classes.txt": "x\n稻瘟病".encode("gbk")}, "line 2: not Unicode text. Save it as UTF-8"),
         ({"a.txt": YOLO, "data.yaml": "names: ["}, "broken YAML"),
         ({"c.json": coco()[:-9]}, "c.json: broken JSON"),
         ({"c.json": coco(category_id=4)}, "category_id 4"),
+        ({"c.json": coco().replace('"blast"', "null")}, "class name '' is empty"),
         ({"c.json": coco(bbox=None)}, "c.json"),
         ({"b.jpg": b""}, "b.jpg: the file is empty"),
         ({"b.png": "<html>"}, "b.png: not a photo"),
