@@ -2,6 +2,8 @@
 
 import os
 
+from tools.errors import UserError
+
 # TensorFlow reads these once, when it is first imported.
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # Half as fast again on a CPU.
@@ -14,6 +16,8 @@ def start_quietly() -> None:
         os.dup2(nowhere.fileno(), 2)
         try:
             import keras  # noqa: F401
+        except ModuleNotFoundError as error:
+            raise UserError(f'this needs {error.name}. In the riceleaf checkout, run: pip install ".[det]"') from None
         finally:
             os.dup2(terminal, 2)
             os.close(terminal)

@@ -142,8 +142,10 @@ class Job:
 
         `spent` is the seconds of `minutes` that went on preparation.
         """
+        if not self.header.step:
+            self.header.preparation = spent
         if minutes:
-            minutes = max(minutes - spent / 60, minutes / 2)
+            minutes = max(minutes - self.header.preparation / 60, minutes / 2)
         self.length = max(self.length, stop_at or 0)
         budget = Budget(steps or (None if minutes else self.length), minutes, self.header.seconds)
         try:

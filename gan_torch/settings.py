@@ -57,4 +57,7 @@ PRESETS = {
 def choose(preset: str, size: int | None = None) -> Settings:
     if size and (size & (size - 1) or not 8 <= size <= 1024):
         raise UserError(f"--size must be a power of two from 8 to 1024, not {size}")
-    return replace(PRESETS[preset], size=size) if size else PRESETS[preset]
+    chosen = PRESETS[preset]
+    size = size or chosen.size
+    # A larger image keeps the width of the preset's last layer.
+    return replace(chosen, size=size, channel_base=chosen.channel_base * max(size // chosen.size, 1))

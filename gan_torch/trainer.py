@@ -1,6 +1,7 @@
 """Everything that learns in a GAN, and one step of it."""
 
 import copy
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -8,10 +9,12 @@ from torch import Tensor, nn
 
 from gan_torch import losses
 from gan_torch.ada import Augment
-from gan_torch.discriminator import Discriminator
+from gan_torch.discriminator import GROUP, Discriminator
 from gan_torch.generator import Generator
 from gan_torch.settings import Settings
 
+Phase = Callable[[Tensor, Tensor], Tensor]  # Real images and their labels to a loss.
+PIXELS_AT_ONCE = {"cpu": 4 * 256**2, "cuda": 16 * 256**2}
 ADA_EVERY = 4
 PATH_LENGTH_DECAY = 0.01
 EMA_RAMP = 0.05  # Early on, the average's half-life is this share of the images seen.
@@ -38,7 +41,7 @@ class Trainer(nn.Module):
 
     def __init__(self, settings: Settings, classes: int, device: torch.device) -> None:
         super().__init__()
-        self.settings = settings
+        self.settings, self.part = settings, max(PIXELS_AT_ONCE[device.type] // settings.size**2, GROUP)
         self.generator, self.discriminator = Generator(settings, classes), Discriminator(settings, classes)
         self.average = copy.deepcopy(self.generator).requires_grad_(False)
         self.augment = Augment(settings.size)
@@ -53,52 +56,61 @@ class Trainer(nn.Module):
     def critic(self, images: Tensor, labels: Tensor) -> Tensor:
         return self.discriminator(self.augment(images), labels)
 
-    def _learn(self, name: str, loss: Tensor) -> None:
+    def _learn(self, name: str, phase: Phase, real: Tensor, labels: Tensor) -> Tensor:
+        """One optimiser step on a phase's loss. The batch goes through in parts that fit in memory."""
+        parts, loss = list(zip(real.split(self.part), labels.split(self.part), strict=True)), real.new_zeros([])
+        self.discriminator.requires_grad_(name == "discriminator")
         self.optimizers[name].zero_grad()
-        loss.backward(inputs=list(self.get_submodule(name).parameters()))
+        for part in parts:
+            share = phase(*part) / len(parts)
+            share.backward(inputs=list(self.get_submodule(name).parameters()))
+            loss += share.detach()
         self.optimizers[name].step()
+        return loss
 
     def _fake(self, labels: Tensor) -> Tensor:
         return self.generator.synthesis(self.generator.styles(labels, self.settings.style_mixing))
 
-    def step(self, index: int, real: Tensor, labels: Tensor) -> dict[str, Tensor]:
-        settings = self.settings
-        self.discriminator.requires_grad_(False)
-        fake = self._fake(labels)
-        self._learn("generator", generator_loss := losses.generator_loss(self.critic, fake, labels))
-        if index % settings.path_length_every == 0:
-            styles = self.generator.styles(labels[: len(labels) // 2], settings.style_mixing)
-            lengths = losses.path_lengths(self.generator.synthesis, styles)
-            self.mean_path_length.lerp_(lengths.detach().mean(), PATH_LENGTH_DECAY)
-            penalty = (lengths - self.mean_path_length).square().mean()
-            self._learn("generator", penalty * settings.path_length_weight * settings.path_length_every)
+    def _fool(self, real: Tensor, labels: Tensor) -> Tensor:
+        return losses.generator_loss(self.critic, self._fake(labels), labels)
 
-        self.discriminator.requires_grad_(True)
+    def _even_paths(self, real: Tensor, labels: Tensor) -> Tensor:
+        styles = self.generator.styles(labels[: len(labels) // 2], self.settings.style_mixing)
+        lengths = losses.path_lengths(self.generator.synthesis, styles)
+        self.mean_path_length.lerp_(lengths.detach().mean(), PATH_LENGTH_DECAY)
+        weight = self.settings.path_length_weight * self.settings.path_length_every
+        return weight * (lengths - self.mean_path_length).square().mean()
+
+    def _tell_apart(self, real: Tensor, labels: Tensor) -> Tensor:
         with torch.no_grad():
             fake = self._fake(labels)
-        discriminator_loss, signs = losses.discriminator_loss(self.critic, fake, real, labels)
-        self._learn("discriminator", discriminator_loss)
-        if index % settings.r1_every == 0:
-            self._learn(
-                "discriminator", losses.r1_penalty(self.critic, real, labels) * settings.r1_gamma * settings.r1_every
-            )
+        loss, signs = losses.discriminator_loss(self.critic, fake, real, labels)
+        self.real_signs += signs * len(real) / self.settings.batch
+        return loss
 
-        self._follow(index + 1, signs)
-        return {
-            "generator_loss": generator_loss.detach(),
-            "discriminator_loss": discriminator_loss.detach(),
-            "real_signs": signs,
-        }
+    def _flatten(self, real: Tensor, labels: Tensor) -> Tensor:
+        return self.settings.r1_gamma * self.settings.r1_every * losses.r1_penalty(self.critic, real, labels)
+
+    def step(self, index: int, real: Tensor, labels: Tensor) -> dict[str, Tensor]:
+        report, signs_before = {}, self.real_signs.clone()
+        report["generator_loss"] = self._learn("generator", self._fool, real, labels)
+        if index % self.settings.path_length_every == 0:
+            self._learn("generator", self._even_paths, real, labels)
+        report["discriminator_loss"] = self._learn("discriminator", self._tell_apart, real, labels)
+        if index % self.settings.r1_every == 0:
+            self._learn("discriminator", self._flatten, real, labels)
+        report["real_signs"] = self.real_signs - signs_before
+        self._follow(index + 1)
+        return report
 
     @torch.no_grad()
-    def _follow(self, steps: int, signs: Tensor) -> None:
+    def _follow(self, steps: int) -> None:
         """Update the moving average of the generator, and p."""
         settings = self.settings
         half_life = min(10_000 * settings.batch / 32, EMA_RAMP * steps * settings.batch)
         weight = 1 - 0.5 ** (settings.batch / half_life)
         torch._foreach_lerp_(list(self.average.parameters()), list(self.generator.parameters()), weight)
-        self.real_signs += signs / ADA_EVERY
         if steps % ADA_EVERY == 0:
             change = ADA_EVERY * settings.batch / (1000 * settings.ada_kimg)
-            self.augment.steer(self.real_signs, settings.ada_target, change, settings.ada_max)
+            self.augment.steer(self.real_signs / ADA_EVERY, settings.ada_target, change, settings.ada_max)
             self.real_signs.zero_()

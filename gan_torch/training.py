@@ -38,11 +38,15 @@ def train(
     kimg: float | None = None,
     minutes: float | None = None,
     seed: int = 0,
+    spent: float = 0.0,
 ) -> Header:
-    """Train in `run`, which the caller holds, until `kimg` or `minutes`, counting earlier training there."""
+    """Train in `run`, which the caller holds, until `kimg` or `minutes`, counting earlier training there.
+
+    `spent` is the seconds that went on preparation. They count once, when the run begins.
+    """
     chosen, device = photos.choose(candidates), best_device()
     real = photos.load(chosen, settings.size)
-    header = Header(settings, real.classes, photos.identity(chosen), seed)
+    header = Header(settings, real.classes, photos.identity(chosen), seed, seconds=min(spent, 30 * (minutes or 0)))
     seed_torch(seed)
     trainer = Trainer(settings, len(real.classes), device)
     if (run / checkpoint.STATE).exists():

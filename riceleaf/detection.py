@@ -3,13 +3,14 @@
 import contextlib
 import itertools
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tqdm import tqdm
 
 from tools import drawing, files, photos, tables, voc
+from tools.boxes import Boxes
 from tools.errors import UserError, explain, listing
 from tools.progress import in_threads
 
@@ -28,14 +29,12 @@ def gather(paths: Sequence[Path]) -> dict[str, Path]:
     for path in paths:
         if not path.exists():
             raise UserError(f"{path}: no such file or folder")
-        inside = (
-            [(p.relative_to(path).as_posix(), p) for p in files.walk(path) if photos.is_photo(p)]
-            if path.is_dir()
-            else None
-        )
-        if inside == []:
+        if not path.is_dir():
+            pairs.append((path.name, path))
+        elif inside := list(filter(photos.is_photo, files.walk(path))):
+            pairs += [(photo.relative_to(path).as_posix(), photo) for photo in inside]
+        else:
             raise UserError(f"{path}: no photos found")
-        pairs += inside or [(path.name, path)]
     uses = Counter(name for name, _ in set(pairs))
     return {name if uses[name] == 1 else path.as_posix(): path for name, path in pairs}
 
@@ -45,39 +44,44 @@ def detect(
 ) -> None:
     """Files that cannot be read are reported at the end, after the others' results are safe."""
     min_score = detector.header.min_score if min_score is None else min_score
-    side = max(*detector.network.spec.size, PICTURE_SIDE // 2)
-
-    def read(name: str) -> tuple[str, photos.Picture | str]:
-        try:
-            return name, photos.read(named[name], side)
-        except (UserError, OSError) as error:
-            return name, explain(error)
-
     rows, problems, diagnoses = list[list[Any]](), list[str](), Counter[str]()
-    results = in_threads("Detecting", read, list(named))
     with files.output_folder(out) if out else contextlib.nullcontext():
-        while chunk := list(itertools.islice(results, CHUNK)):
-            problems += [result for _, result in chunk if isinstance(result, str)]
-            good = [(name, result) for name, result in chunk if not isinstance(result, str)]
-            found = detector.detect((picture.pixels for _, picture in good), [picture.size for _, picture in good])
-            for (name, picture), boxes in zip(good, found, strict=True):
-                boxes = boxes[boxes.scores >= min_score]
-                cells = zip(boxes.names, boxes.scores.round(4).tolist(), boxes.xyxy.round(1).tolist(), strict=True)
-                rows += [[name, kind, score, *xyxy] for kind, score, xyxy in cells] or [[name, *[""] * 6]]
-                diagnoses[boxes.names[0] if len(boxes) else "nothing found"] += 1
-                if len(named) <= NAMED_PHOTOS:
-                    counts = ", ".join(f"{count} {kind}" for kind, count in Counter(boxes.names).items())
-                    tqdm.write(f"{name}: {counts or 'nothing found'}")
-                if out:
-                    small = photos.limit(picture.pixels, PICTURE_SIDE)
-                    drawn = drawing.draw(
-                        small, boxes.resized(picture.size, photos.size_of(small)), detector.header.classes
-                    )
-                    inside = [part for part in Path(name).parts if part not in ("..", Path(name).anchor)]
-                    files.write(out / f"{Path(*inside)}.boxes.jpg", photos.jpeg(drawn, 88))
+        for name, picture, boxes in _found(detector, named, problems):
+            boxes = boxes[boxes.scores >= min_score]
+            cells = zip(boxes.names, boxes.scores.round(4).tolist(), boxes.xyxy.round(1).tolist(), strict=True)
+            rows += [[name, kind, score, *xyxy] for kind, score, xyxy in cells] or [[name, *[""] * 6]]
+            diagnoses[boxes.names[0] if len(boxes) else "nothing found"] += 1
+            if len(named) <= NAMED_PHOTOS:
+                counts = ", ".join(f"{count} {kind}" for kind, count in Counter(boxes.names).items())
+                tqdm.write(f"{name}: {counts or 'nothing found'}")
+            if out:
+                _save_picture(out, name, picture, boxes, detector.header.classes)
         tables.write_csv(table, ["file", "class", "score", *voc.CORNERS], rows)
     summary = ", ".join(f"{count} {kind}" for kind, count in diagnoses.most_common()) or "none"
     print(f"Photos by their best box, from a score of {min_score:g}: {summary}")
     print(f"Boxes are in {table}" + (f", pictures in {out}" if out else ""))
     if problems:
-        raise UserError(listing(f"{len(problems)} file(s) could not be read", problems))
+        raise UserError(listing(f"{len(problems)} file(s) could not be read", sorted(problems)))
+
+
+def _found(
+    detector: "Detector", named: dict[str, Path], problems: list[str]
+) -> Iterator[tuple[str, photos.Picture, Boxes]]:
+    def read(name: str) -> tuple[str, photos.Picture] | None:
+        try:
+            return name, photos.read(named[name], max(*detector.network.spec.size, PICTURE_SIDE // 2))
+        except (UserError, OSError) as error:
+            problems.append(explain(error))
+            return None
+
+    readable = filter(None, in_threads("Detecting", read, list(named)))
+    while chunk := dict(itertools.islice(readable, CHUNK)):
+        found = detector.detect((p.pixels for p in chunk.values()), [p.size for p in chunk.values()])
+        yield from zip(chunk, chunk.values(), found, strict=True)
+
+
+def _save_picture(out: Path, name: str, picture: photos.Picture, boxes: Boxes, classes: Sequence[str]) -> None:
+    small = photos.limit(picture.pixels, PICTURE_SIDE)
+    drawn = drawing.draw(small, boxes.resized(picture.size, photos.size_of(small)), classes)
+    inside = [part for part in Path(name).parts if part not in ("..", Path(name).anchor)]
+    files.write(out / f"{Path(*inside)}.boxes.jpg", photos.jpeg(drawn, 88))

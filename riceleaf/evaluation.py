@@ -50,8 +50,7 @@ def from_folders(
         splits.find_groups(data)
     seen = set(header.trained_on)
     seen_as = {photo.scene: photo.digest for photo in data.photos if photo.digest in seen and not given}
-    known = {classes.key(name): name for name in header.classes}
-    names = {name: known[classes.key(name)] for name in data.classes if classes.key(name) in known}
+    names = classes.known_as(data.classes, header.classes)
     if strangers := [name for name in data.classes if name not in names]:
         advice = f"the model knows {', '.join(header.classes)}, but not {', '.join(strangers)}. --aliases can map names"
         if not names:

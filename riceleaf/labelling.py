@@ -61,3 +61,7 @@ def label(
             path.unlink(missing_ok=True)  # XML without boxes would declare the leaf healthy.
             outcomes[EMPTY] += 1
     return dict(outcomes)
+
+
+def describe(outcomes: dict[str, int]) -> str:
+    return ", ".join(f"{count} {outcome}" for outcome, count in outcomes.items() if count) or "none"

@@ -12,6 +12,8 @@ from tools.dataset import Photo
 PLAN, PHOTOS, ERROR = Path("plan.json"), Path("photos.json"), Path(".error")
 SYNTHETIC, GAN, RECORDS, ARMS = Path("synthetic"), Path("gan"), Path("tfrecords"), Path("arms")
 
+LIFELINE = "RICELEAF_LIFELINE"  # Set when a stage's standard input is a pipe that the command holds open.
+
 ARM_SHARE = 0.31  # Of the minutes, for all standard arms. The GAN arms take as long again.
 SLACK = 1.08  # A GAN arm has a fixed number of steps, so leave it room to be slower.
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from detect_tf import checkpoint
 from detect_tf.detector import Detector
-from riceleaf import charts, evaluation, pages
+from riceleaf import charts, evaluation, labelling, pages
 from riceleaf import plan as layout
 from riceleaf.plan import ARMS, GAN, RECORDS, SYNTHETIC, Plan
 from riceleaf.verdict import compare
@@ -58,7 +58,7 @@ def write(plan: Plan) -> None:
         metrics=files.read_json(GAN / "metrics.json"),
         yields=files.read_json(GAN / "yields.json"),
         filtered=photos.read(SYNTHETIC / "kept_and_rejected.png").pixels,
-        labels=labels["outcomes"],
+        labels=labelling.describe(labels["outcomes"]),
         synthetic=labels["usable"],
         proposals=_proposals(best.header.classes),
     )

@@ -2,15 +2,18 @@
 
 import itertools
 import math
+import os
 import sys
+import threading
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from detect_tf import start_quietly
 from riceleaf import plan as layout
 from riceleaf.plan import ARMS, GAN, RECORDS, SYNTHETIC, Plan
-from tools import dataset, files, label_map, provenance
+from tools import classes, dataset, files, label_map, provenance
 from tools import records as record_files
 from tools.errors import UserError, explain
 from tools.progress import say
@@ -40,8 +43,8 @@ def _train_arm(plan: Plan, detector: str, arm: str, sources: list[str], steps: i
     start_quietly()
     from detect_tf import config, training
 
-    folder, classes = ARMS / f"{detector}_{arm}", label_map.read(RECORDS / record_files.LABEL_MAP)
-    text = config.for_records(Path("configs", f"{detector}.config"), len(classes), RECORDS, sources)
+    folder, names = ARMS / f"{detector}_{arm}", label_map.read(RECORDS / record_files.LABEL_MAP)
+    text = config.for_records(Path("configs", f"{detector}.config"), len(names), RECORDS, sources)
     content = [files.digest_file(RECORDS / name) for name in [*sources, "val.record"]]
     _set_aside_if_stale(folder, [text, content, plan.seed, steps or [plan.minutes, len(plan.detectors)]])
     with files.output_folder(folder):
@@ -101,7 +104,6 @@ def label(plan: Plan) -> None:
     start_quietly()
     from detect_tf.detector import Detector
     from riceleaf import labelling
-    from tools import classes
 
     results, known = _standard_results(plan), label_map.read(RECORDS / record_files.LABEL_MAP)
     teacher = Detector.load(ARMS / max(results, key=lambda name: results[name]["best"]["mAP50"]))
@@ -109,24 +111,20 @@ def label(plan: Plan) -> None:
     if any(SYNTHETIC.glob("*/*.png")):
         outcomes = labelling.label(SYNTHETIC, dataset.load([SYNTHETIC]).photos, teacher)
         usable = [image for image in dataset.read([SYNTHETIC]).labelled if image.generator]
-    spelling = {classes.key(name): name for name in known}
-    for image in usable:
-        assert image.boxes is not None
-        if strangers := [name for name in image.boxes.names if classes.key(name) not in spelling]:
-            raise UserError(
-                f"{image.label_file}: {strangers[0]} is not a class of the real photos ({', '.join(known)})"
-            )
-        image.boxes, image.split = (
-            image.boxes.renamed({n: spelling[classes.key(n)] for n in image.boxes.names}),
-            "train",
-        )
+    usable = [_as_training_image(image, known) for image in usable]
     provenance.check(layout.load_photos() + usable)
     record_files.write(RECORDS / "synthetic.record", usable, known)
-    say(
-        "Synthetic images: "
-        + (", ".join(f"{count} {outcome}" for outcome, count in outcomes.items() if count) or "none")
-    )
+    say(f"Synthetic images: {labelling.describe(outcomes)}")
     files.write_json(GAN / "labels.json", {"outcomes": outcomes, "usable": Counter(i.subject or "" for i in usable)})
+
+
+def _as_training_image(image: dataset.Photo, known: list[str]) -> dataset.Photo:
+    """With the real photos' spelling of any class that a person typed."""
+    assert image.boxes is not None
+    spelling = classes.known_as(image.boxes.names, known)
+    if strangers := set(image.boxes.names) - spelling.keys():
+        raise UserError(f"{image.label_file}: {min(strangers)} is not among the classes {', '.join(known)}")
+    return replace(image, boxes=image.boxes.renamed(spelling), split="train")
 
 
 def gan_arm(plan: Plan, detector: str) -> None:
@@ -149,7 +147,16 @@ STAGES: dict[str, Any] = {
     stage.__name__: stage for stage in (records, standard_arm, gan, gan_metrics, generate, label, gan_arm, report)
 }
 
+
+def _end_with_the_command() -> None:
+    """However the command dies, its pipe closes. A stage left running would block the next attempt."""
+    os.read(0, 1)
+    os._exit(1)
+
+
 if __name__ == "__main__":
+    if layout.LIFELINE in os.environ:
+        threading.Thread(target=_end_with_the_command, daemon=True).start()
     try:
         STAGES[sys.argv[1]](Plan.load(), *(wildcard.partition("=")[2] for wildcard in sys.argv[2:]))
     except (UserError, OSError) as error:

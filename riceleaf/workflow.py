@@ -1,5 +1,6 @@
 """`riceleaf run`: check everything that can be checked at once, then let Snakemake run what is stale."""
 
+import os
 import re
 import subprocess
 import sys
@@ -99,9 +100,15 @@ def _snakemake(out: Path) -> None:
     # The folder is locked by us, with a lock that a crash cannot leave behind.
     command += ["--cores", "all", "--nolock", "--rerun-incomplete"]
     command += ["--rerun-triggers", "mtime", "params", "input", "--scheduler", "greedy"]
-    with (log := out / "snakemake.log").open("w") as file:
+    log, environment = out / "snakemake.log", os.environ | {plan.LIFELINE: "1"}
+    with (
+        log.open("w") as file,
+        subprocess.Popen(
+            command, cwd=out, env=environment, stdin=subprocess.PIPE, stdout=sys.stderr, stderr=file
+        ) as job,
+    ):
         try:
-            failed = subprocess.run(command, cwd=out, stdout=sys.stderr, stderr=file, check=False).returncode
+            failed = job.wait()
         except KeyboardInterrupt:
             say("Interrupted. The same command goes on from here")
             raise

@@ -40,6 +40,12 @@ def spellings(names: Iterable[str], aliases: dict[str, str]) -> dict[str, str]:
     return {name: chosen[key(name)] for name in counts}
 
 
+def known_as(names: Iterable[str], known: Iterable[str]) -> dict[str, str]:
+    """The spelling among `known` of each name that has one."""
+    by_key = {key(name): name for name in known}
+    return {name: by_key[key(name)] for name in names if key(name) in by_key}
+
+
 def near_misses(classes: Iterable[str]) -> list[tuple[str, str]]:
     """Pairs that may be one class: a typo apart, or one name inside the other. Numbered classes are not."""
 

@@ -11,6 +11,7 @@ from typing import Any
 import filelock
 
 from tools.errors import UserError
+from tools.progress import say
 
 MAX_TEXT_BYTES = 256 << 20
 OUTPUT_MARK = ".riceleaf-output"
@@ -43,7 +44,9 @@ def walk(root: Path) -> list[Path]:
     found, visited = [], set()
     for folder, folders, names in os.walk(root, onerror=fail, followlinks=True):
         here = Path(folder)
-        if (real := here.resolve()) in visited or (OUTPUT_MARK in names and here != root):
+        if ours := OUTPUT_MARK in names and here != root:
+            say(f"Note: {here} is riceleaf's own output, so it is passed over. To read it, give it by itself")
+        if (real := here.resolve()) in visited or ours:
             folders.clear()
             continue
         visited.add(real)

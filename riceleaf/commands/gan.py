@@ -1,5 +1,6 @@
 """`riceleaf gan ...`. These commands move to the GAN's environment by themselves."""
 
+import time
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,7 @@ def train(
 ) -> None:
     """Train on DATA's training photos. Classes come from the boxes, else from the folders; there may be none."""
     environments.move_to_gan_environment(gan_python)
+    started = time.monotonic()
     from gan_torch import trainer, training
     from tools import files
 
@@ -38,7 +40,7 @@ def train(
     data = options.read_split(out, **reading)
     with files.output_folder(out):
         options.keep_split(data, out, reading["split"], reading["seed"])
-        training.train(data.photos, out, chosen, kimg, minutes, reading["seed"])
+        training.train(data.photos, out, chosen, kimg, minutes, reading["seed"], time.monotonic() - started)
 
 
 @gan.command()

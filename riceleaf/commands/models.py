@@ -1,5 +1,6 @@
 """Commands that train or use a detector."""
 
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -40,11 +41,10 @@ def _load(model: Path) -> "Detector":
 def train(out: Path, name: str, minutes: float | None, steps: int | None, **reading: Any) -> None:
     """Write records from DATA and train one detector on them."""
     environments.require("keras", "det")
+    started = time.monotonic()
     from detect_tf import config
     from tools import dataset, files, records
-    from tools.progress import Budget
 
-    clock = Budget(None, None)
     config.load(template := config.locate(name))
     data = options.read_split(out, **reading)
     with files.output_folder(out):
@@ -57,7 +57,12 @@ def train(out: Path, name: str, minutes: float | None, steps: int | None, **read
         from detect_tf import training
 
         training.train(
-            config.parse(text, str(path)), out, reading["seed"], steps=steps, minutes=minutes, spent=clock.seconds
+            config.parse(text, str(path)),
+            out,
+            reading["seed"],
+            steps=steps,
+            minutes=minutes,
+            spent=time.monotonic() - started,
         )
     click.echo(f"Next: riceleaf evaluate {out}, or riceleaf detect PHOTOS --model {out}")
 
@@ -129,5 +134,5 @@ def label(folder: Path, model: Path, min_score: float | None, skip_bad: bool) ->
 
     photos = dataset.load([folder], skip_bad=skip_bad).photos
     counts = labelling.label(folder, photos, _load(model), min_score)
-    click.echo(", ".join(f"{count} {outcome}" for outcome, count in counts.items()))
+    click.echo(f"Images: {labelling.describe(counts)}")
     click.echo(f"To review them, the most doubtful first: riceleaf annotate {folder}")

@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import pytest
 import torch
@@ -84,6 +85,17 @@ def test_path_length_second_derivatives():
         return (losses.path_lengths(generator.synthesis, generator.styles(LABELS, 0.9)) - 0.1).square().mean()
 
     assert_gradient_matches_finite_differences(penalty, generator)
+
+
+def test_a_batch_in_parts_gives_the_same_gradient():
+    real, labels, gradients = torch.randn(8, 3, 8, 8), LABELS.repeat(2), []
+    for part in (8, 4):
+        torch.manual_seed(0)
+        trainer = Trainer(replace(TINY, batch=8), 2, torch.device("cpu"))
+        trainer.part = part
+        trainer._learn("discriminator", trainer._flatten, real, labels)
+        gradients.append(trainer.discriminator.last.weight.grad)
+    torch.testing.assert_close(*gradients, rtol=1e-3, atol=1e-9)
 
 
 def test_r1_of_a_linear_critic_is_half_its_squared_slope():

@@ -1,8 +1,6 @@
 """The whole pipeline, across both environments."""
 
 import json
-import os
-import signal
 import subprocess
 import sys
 import time
@@ -31,10 +29,10 @@ def test_a_killed_run_goes_on_and_reruns_only_what_is_stale(leaves, tmp_path):
         edited("ssd_demo", num_steps=120, total_steps=120, warmup_steps=10)
     )
     arguments = ["run", leaves, "--out", out, "--preset", "demo", "--config", config, "--kimg", 0.4, "--count", 12]
-    with subprocess.Popen([sys.executable, "-m", "riceleaf", *map(str, arguments)], start_new_session=True) as first:
+    with subprocess.Popen([sys.executable, "-m", "riceleaf", *map(str, arguments)]) as first:
         while first.poll() is None and not (out / "arms/quick_standard" / checkpoint.LAST).exists():
             time.sleep(0.05)
-        os.killpg(first.pid, signal.SIGKILL)
+        first.kill()  # Only the command itself: its stages must notice.
     assert "Resuming arms/quick_standard at step" in riceleaf(*arguments).stderr
     page = (out / "report.html").read_text()
     assert "weight-free features" in page
