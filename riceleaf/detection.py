@@ -48,7 +48,7 @@ def detect(
     with files.output_folder(out) if out else contextlib.nullcontext():
         for name, picture, boxes in _found(detector, named, problems):
             boxes = boxes[boxes.scores >= min_score]
-            cells = zip(boxes.names, boxes.scores.round(4).tolist(), boxes.xyxy.round(1).tolist(), strict=True)
+            cells = zip(boxes.names, boxes.scores.round(5).tolist(), boxes.xyxy.round(2).tolist(), strict=True)
             rows += [[name, kind, score, *xyxy] for kind, score, xyxy in cells] or [[name, *[""] * 6]]
             diagnoses[boxes.names[0] if len(boxes) else "nothing found"] += 1
             if len(named) <= NAMED_PHOTOS:

@@ -46,9 +46,9 @@ def draw(pixels: np.ndarray, boxes: Boxes, classes: Sequence[str], scores: bool 
 def sheet(rows: Sequence[tuple[str, Sequence[np.ndarray]]], cell: int = 128) -> np.ndarray:
     """A captioned row of square pictures for each entry."""
     columns, caption = max(3, *(len(pictures) for _, pictures in rows)), 22
-    image = Image.new("RGB", (columns * (cell + 2) + 2, len(rows) * (cell + caption) + 2), "white")
-    for r, (title, pictures) in enumerate(rows):
-        top = r * (cell + caption)
+    tops = np.cumsum([0] + [caption + cell * bool(len(pictures)) for _, pictures in rows]).tolist()
+    image = Image.new("RGB", (columns * (cell + 2) + 2, tops[-1] + 2), "white")
+    for top, (title, pictures) in zip(tops, rows, strict=False):
         ImageDraw.Draw(image).text((3, top + 4), title, "black", _font(13))
         for c, pixels in enumerate(pictures):
             image.paste(Image.fromarray(photos.resize(pixels, cell, cell)), (2 + c * (cell + 2), top + caption))

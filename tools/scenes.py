@@ -22,7 +22,7 @@ from tools import photos, twins
 from tools.progress import in_threads
 
 SIDE = 256
-KEYPOINTS, ALL_KEYPOINTS = 300, 1_200_000  # For a photo, and for all together, which bounds memory.
+KEYPOINTS, ALL_KEYPOINTS = 300, 900_000  # For a photo, and for all together, which bounds memory.
 WIDTH = 40  # Of a descriptor in the index.
 NEIGHBOURS = 4
 CHECKS = 32  # Leaves of the index that one search visits.
@@ -85,7 +85,9 @@ def _nearest(descriptors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     sample = unmirrored(descriptors[:: max(len(descriptors) // 20_000, 1)])
     axes = np.linalg.eigh(np.cov(sample.T))[1][:, -WIDTH:].astype(np.float32)
     starts = range(0, len(descriptors), 10_000)
-    reduced = np.concatenate([unmirrored(descriptors[start : start + 10_000]) @ axes for start in starts])
+    reduced = np.empty((len(descriptors), WIDTH), np.float32)
+    for start in starts:
+        reduced[start : start + 10_000] = unmirrored(descriptors[start : start + 10_000]) @ axes
     cv2.setRNGSeed(0)
     index = cv2.flann.Index(reduced, {"algorithm": 1, "trees": 2})  # Randomised k-d trees.
 

@@ -72,7 +72,7 @@ def _orientations(square: np.ndarray) -> np.ndarray:
 
 
 def _links(thumbnails: Sequence[np.ndarray], signatures: np.ndarray) -> list[tuple[int, int]]:
-    details = np.stack([detail(small) for small in thumbnails])
+    details = np.fromiter(map(detail, thumbnails), np.dtype((np.float32, (SIDE, SIDE))), len(thumbnails))
     tree = spatial.KDTree(signatures)
     _, nearest = tree.query(signatures, CANDIDATES + 1, eps=1, distance_upper_bound=0.15, workers=-1)
     links = []
