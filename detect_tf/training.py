@@ -19,6 +19,7 @@ from tools.progress import Budget, say, share_bar
 from tools.records import Example
 
 VALIDATIONS = 10  # Spread evenly over the schedule.
+TRAINING_PER_PAUSE = 4  # A validation is skipped rather than let it eat a short schedule.
 CURVE_POINTS = 200
 SAVE_SECONDS = 60
 
@@ -157,7 +158,7 @@ class Job:
 
     def _loop(self, budget: Budget, stop_at: float, save_every: int) -> None:
         header, stages = self.header, self.pipeline.training.stages
-        share, recent, saved_at = budget.share(header.step), [], budget.seconds
+        share, recent, saved_at, validate_from = budget.share(header.step), [], budget.seconds, 0.0
         if share >= 1 or header.step >= stop_at:
             return say(f"{self.folder} has finished its {header.step} steps")
         if header.step:
@@ -184,11 +185,14 @@ class Job:
                     best = f", best val mAP50 {header.best['mAP50']:.3f}" if header.best else ""
                     bar.set_postfix_str(f"step {header.step}, loss {means[TOTAL]:.3f}{best}", refresh=False)
                     recent.clear()
-                if validated := done or int(share * VALIDATIONS) > int(before * VALIDATIONS):
+                due, paused_at = int(share * VALIDATIONS) > int(before * VALIDATIONS), budget.seconds
+                if validated := done or (due and paused_at >= validate_from):
                     self._validate()
                 if validated or header.step % save_every == 0 or budget.seconds > saved_at + SAVE_SECONDS:
                     header.seconds = saved_at = budget.seconds
                     self._save(LAST)
+                if validated:
+                    validate_from = budget.seconds + TRAINING_PER_PAUSE * (budget.seconds - paused_at)
                 bar.update(share - before)
                 if done:
                     return None

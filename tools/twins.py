@@ -14,7 +14,10 @@ from tools.boxes import orient
 
 SIDE = 32
 CANDIDATES = 8
-MIN_CORRELATION = 0.91  # Of the thumbnails' fine detail.
+# Correlations of fine detail. Between the two, heavy compression and a look-alike leaf on white give the same value,
+# and only the look-alike has some pixel that is far off.
+SURE, POSSIBLE = 0.95, 0.75
+MAX_PIXEL_ERROR = 0.45  # In standard deviations of the thumbnail.
 
 
 def thumbnail(pixels: np.ndarray) -> np.ndarray:
@@ -78,6 +81,12 @@ def _links(thumbnails: Sequence[np.ndarray], signatures: np.ndarray) -> list[tup
     links = []
     for i, row in enumerate(nearest):
         if len(others := row[(row != i) & (row < len(details))]):
-            match = (details[others].reshape(len(others), -1) @ _orientations(details[i]).T).max(1)
-            links += [(i, j) for j in others[match >= MIN_CORRELATION]]
+            match = details[others].reshape(len(others), -1) @ _orientations(details[i]).T
+            for j, best, orientation in zip(others, match.max(1), match.argmax(1), strict=True):
+                if best >= SURE or (best >= POSSIBLE and _close(orient(thumbnails[i], orientation), thumbnails[j])):
+                    links.append((i, j))
     return links
+
+
+def _close(a: np.ndarray, b: np.ndarray) -> bool:
+    return bool(np.abs((a - a.mean()) / a.std() - (b - b.mean()) / b.std()).max() <= MAX_PIXEL_ERROR)

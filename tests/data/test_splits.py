@@ -33,6 +33,18 @@ def test_copies_share_a_twin_and_other_photos_do_not(tmp_path):
     assert len({photo.twin for photo in found.values()}) == len({photo.scene for photo in found.values()}) == 31
 
 
+def test_look_alike_leaves_on_white_are_not_copies_but_their_compressed_flips_are(tmp_path):
+    for index in range(12):
+        paper = np.full((256, 256, 3), 225, np.uint8)
+        leaf = cv2.line(paper, (40 + 5 * index, 0), (200, 256), (50, 100, 30), 30, cv2.LINE_AA)
+        pixels = (leaf + texture(index, 256, 256) // 24).astype(np.uint8)
+        save(tmp_path / f"{index}.jpg", pixels)
+        files.write(tmp_path / f"{index}_copy.jpg", photos.jpeg(pixels[::-1].copy(), 25))
+    found = assigned(tmp_path)
+    assert len({photo.twin for photo in found.values()}) == 12
+    assert all(found[f"{index}.jpg"].twin == found[f"{index}_copy.jpg"].twin for index in range(12))
+
+
 def test_crops_zooms_and_reshoots_share_a_scene(tmp_path):
     labelled_folder(tmp_path, 30, first=1)
     leaf = texture(0, 400, 300)
