@@ -40,7 +40,12 @@ def destinations(data: dataset.Dataset) -> dict[dataset.Photo, Path]:
     """Each photo's own XML file, or else a new one where its folder's other photos keep theirs."""
     own = {p: p.label_file for p in data.photos if p.label_file and p.label_file.suffix.lower() == ".xml"}
     folders = {photo.path.parent: path.parent for photo, path in own.items()}
-    return {p: own.get(p) or folders.get(p.path.parent, p.path.parent) / f"{p.path.stem}.xml" for p in data.photos}
+
+    def new(photo: Path) -> Path:
+        path = folders.get(photo.parent, photo.parent) / f"{photo.stem}.xml"
+        return photo.with_suffix(".xml") if path.exists() else path  # That one would be another photo's.
+
+    return {photo: own.get(photo) or new(photo.path) for photo in data.photos}
 
 
 class Window(labelImg.MainWindow):

@@ -47,7 +47,7 @@ def assign(data: Dataset, given: Sequence[Path] = (), seed: int = 0, earlier: Pa
             headline = f"{', '.join(map(str, given))}: copies of one photo are in different splits"
             raise UserError(listing(headline + ". Move them together, or leave out --split", leaked))
         if near := leaks(data, "scene"):
-            say(f"Note: {len(near)} leaves seem to be in two splits, which flatters scores. First: {near[0]}")
+            say(f"Note: {len(near)} leaves seem to be in two splits, which flatters scores. `check` shows them")
     else:
         if kept := split_files.earlier(data, earlier) if earlier else {}:
             say(f"Note: {len(kept)} photos keep their splits from {earlier}. Delete it to split anew")
