@@ -22,13 +22,14 @@ def sift(folder: Path, out: Path, threshold: float, skip_bad: bool) -> tuple[int
     wanted = kept | {path for path in everything if path.suffix.lower() == ".xml" and path.with_suffix("") in stems}
 
     with files.output_folder(out):
-        # A copy from an earlier run may go. Anything that differs from its source is somebody's work.
+        # Anything that differs from its source is somebody's work.
         copies = {path: copy for path in everything if (copy := out / path.relative_to(folder)).exists()}
         same = {path for path, copy in copies.items() if files.digest_file(path) == files.digest_file(copy)}
         if edited := [str(copies[path]) for path in wanted & copies.keys() - same]:
             raise UserError(listing("These files would be overwritten. Choose a new --out", sorted(edited)))
-        for path in same - wanted:
-            copies[path].unlink()
+        if (out / files.OUTPUT_MARK).exists():  # Only in a folder that we made are these copies from an earlier run.
+            for path in same - wanted:
+                copies[path].unlink()
         for path in wanted - same:
             with files.atomic(out / path.relative_to(folder)) as scratch:
                 shutil.copyfile(path, scratch)

@@ -1,3 +1,5 @@
+import shutil
+
 import cv2
 import numpy as np
 import pytest
@@ -101,3 +103,10 @@ def test_filter_copies_sharp_images_and_never_overwrites_an_edit(tmp_path):
     assert "sharp.xml" in riceleaf("filter", source, "--out", out, fails=True).stderr
     riceleaf("filter", source, "--out", out, "--threshold", 1e9)
     assert {path.name: path.read_text() for path in (out / "x").iterdir()} == {"sharp.xml": "corrected"}
+
+
+def test_filter_deletes_nothing_from_a_folder_of_the_users(tmp_path):
+    own = save(tmp_path / "originals/soft.png", cv2.GaussianBlur(texture(1), (0, 0), 3), [("blast", 1, 1, 9, 9)])
+    before = {path: path.read_bytes() for path in own.parent.iterdir()}
+    riceleaf("filter", shutil.copytree(own.parent, tmp_path / "in"), "--out", own.parent)
+    assert {path: path.read_bytes() for path in before} == before
