@@ -2,7 +2,7 @@
 
 import os
 
-from tools.errors import UserError
+from tools.errors import require
 
 # TensorFlow reads these once, when it is first imported.
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
@@ -11,13 +11,12 @@ os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # Half as fast again on a C
 
 def start_quietly() -> None:
     """Import Keras without the notices that TensorFlow's C++ side prints before it reads its log level."""
+    require("keras", "det")
     terminal = os.dup(2)
     with open(os.devnull, "w") as nowhere:  # noqa: PTH123
         os.dup2(nowhere.fileno(), 2)
         try:
             import keras  # noqa: F401
-        except ModuleNotFoundError as error:
-            raise UserError(f'this needs {error.name}. In the riceleaf checkout, run: pip install ".[det]"') from None
         finally:
             os.dup2(terminal, 2)
             os.close(terminal)

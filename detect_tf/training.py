@@ -15,13 +15,12 @@ from detect_tf.checkpoint import BEST, LAST, Header
 from detect_tf.network import TOTAL
 from tools import ap, files
 from tools.errors import UserError
-from tools.progress import Budget, say, share_bar
+from tools.progress import SAVE_SECONDS, Budget, crosses, say, share_bar
 from tools.records import Example
 
 VALIDATIONS = 10  # Spread evenly over the schedule.
 TRAINING_PER_PAUSE = 4  # A validation is skipped rather than let it eat a short schedule.
 CURVE_POINTS = 200
-SAVE_SECONDS = 60
 
 
 def validate(model: detector.Detector, examples: Sequence[Example]) -> tuple[dict[str, float], float]:
@@ -178,14 +177,14 @@ class Job:
                 header.step += 1
                 before, share = share, budget.share(header.step)
                 done = share >= 1 or header.step >= stop_at
-                if done or int(share * CURVE_POINTS) > int(before * CURVE_POINTS):
+                if done or crosses(before, share, CURVE_POINTS):
                     means = {tag: float(np.mean([row[tag] for row in recent])) for tag in recent[0]}
                     header.curve.append({"step": header.step, **means})
                     log(self.folder / "train", header.step, means, self.writers)
                     best = f", best val mAP50 {header.best['mAP50']:.3f}" if header.best else ""
                     bar.set_postfix_str(f"step {header.step}, loss {means[TOTAL]:.3f}{best}", refresh=False)
                     recent.clear()
-                due, paused_at = int(share * VALIDATIONS) > int(before * VALIDATIONS), budget.seconds
+                due, paused_at = crosses(before, share, VALIDATIONS), budget.seconds
                 if validated := done or (due and paused_at >= validate_from):
                     self._validate()
                 if validated or header.step % save_every == 0 or budget.seconds > saved_at + SAVE_SECONDS:

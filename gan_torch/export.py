@@ -52,9 +52,12 @@ def generate(
     key, yields, rows = provenance.record(out, real.digests), [], []
     with bar("Generating", total=count) as shown:
         for label, name in enumerate(header.classes):
-            limits = sharpness.limits([sharpness.variance(pixels) for pixels in real.distinct(label)])
+            if threshold is None:
+                limits = sharpness.limits([sharpness.variance(pixels) for pixels in real.distinct(label)])
+            else:
+                limits = threshold, math.inf
             wanted = len(range(label, count, len(header.classes)))
-            yields.append(got := Yield(name, wanted, *(limits if threshold is None else (threshold, math.inf))))
+            yields.append(got := Yield(name, wanted, *limits))
             most_tries = max(TRIES_PER_IMAGE * wanted, LEAST_TRIES) if top_up else wanted
             for pixels, psi in sampling.stream(generator, label, TRUNCATIONS, seed):
                 if got.kept == wanted or got.tried == most_tries:
@@ -64,13 +67,9 @@ def generate(
                 got.tried, got.kept, got.sharpest = got.tried + 1, got.kept + kept, max(got.sharpest, variance)
                 if len(got.examples[kept]) < SHOWN:
                     got.examples[kept].append(pixels)
-                # Named by content, so that a label can never end up beside another image than its own.
-                file = (
-                    f"{classes.folder_name(name)}/{got.kept:05}_{files.digest(pixels.tobytes())[:10]}.png"
-                    if kept
-                    else ""
-                )
-                if kept:
+                file = ""
+                if kept:  # Named by content, so that a label can never end up beside another image than its own.
+                    file = f"{classes.folder_name(name)}/{got.kept:05}_{files.digest(pixels.tobytes())[:10]}.png"
                     files.write(out / file, photos.png(pixels, {"class": name, "generator": key}))
                 rows.append([file, name, psi, round(variance, 2), int(kept)])
                 shown.update(kept or not top_up)

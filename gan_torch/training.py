@@ -16,12 +16,11 @@ from tools import drawing, files
 from tools.boxes import orient
 from tools.dataset import Photo
 from tools.errors import UserError
-from tools.progress import Budget, say, share_bar
+from tools.progress import SAVE_SECONDS, Budget, crosses, say, share_bar
 
 SHEETS = 10  # Spread evenly over the run.
 SHEET_CLASSES = 12
 CURVE_POINTS = 100
-SAVE_SECONDS = 60
 
 
 def real_batch(real: photos.RealPhotos, settings: Settings, seed: int, step: int) -> tuple[torch.Tensor, torch.Tensor]:
@@ -63,15 +62,15 @@ def train(
             recent.append(trainer.step(header.step, pixels.to(device) / 127.5 - 1, labels.to(device)))
             header.step += 1
             before, share = share, budget.share(header.step)
-            if int(share * CURVE_POINTS) > int(before * CURVE_POINTS):
+            if crosses(before, share, CURVE_POINTS):
                 means = {name: torch.stack([row[name] for row in recent]).mean().item() for name in recent[0]}
                 header.curve.append({"kimg": header.kimg, "p": trainer.augment.p.item(), **means})
                 bar.set_postfix_str(f"{header.kimg:.1f} kimg, p {header.curve[-1]['p']:.2f}", refresh=False)
                 recent.clear()
-            if int(share * SHEETS) > int(before * SHEETS) or budget.seconds > saved_at + SAVE_SECONDS:
+            if crosses(before, share, SHEETS) or budget.seconds > saved_at + SAVE_SECONDS:
                 header.seconds = saved_at = budget.seconds
                 _save(run, trainer, header)
-            if int(share * SHEETS) > int(before * SHEETS):
+            if crosses(before, share, SHEETS):
                 _draw_sheet(run, trainer, real, header.kimg)
             bar.update(share - before)
     files.write_json(
@@ -112,5 +111,6 @@ def _draw_sheet(run: Path, trainer: Trainer, real: photos.RealPhotos, kimg: floa
     for label, name in enumerate(real.classes[:SHEET_CLASSES]):
         rows.append((f"{name}: training photos", list(real.distinct(label)[:8])))
         rows.append((f"{name}: generated after {kimg:.1f} kimg", sampling.untruncated(trainer.average, label, 8)))
+    sheet = drawing.sheet(rows)
     for path in (run / "samples" / f"{kimg:08.2f}_kimg.png", run / "samples.png"):
-        drawing.save_sheet(path, drawing.sheet(rows))
+        drawing.save_sheet(path, sheet)

@@ -7,14 +7,9 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
-from tools.errors import UserError
+from tools.errors import UserError, require
 
 GAN_ENVIRONMENTS = ("gan", "riceleaf-gan")  # As `make envs` and conda name them.
-
-
-def require(module: str, extra: str) -> None:
-    if not find_spec(module):
-        raise UserError(f'this needs {module}. In the riceleaf checkout, run: pip install ".[{extra}]"')
 
 
 def gan_python(given: str | None) -> str:

@@ -64,9 +64,8 @@ def from_folders(
     for photo in data.real:
         if photo.boxes is not None and not photo.proposal and (not given or photo.split == split):
             truth = photo.boxes[np.isin(photo.boxes.names, list(names))].renamed(names).resized(photo.size, (1, 1))
-            digest = seen_as.get(
-                photo.scene, photo.digest
-            )  # A copy or re-shoot of a training photo counts as that photo.
+            # A copy or re-shoot of a training photo counts as that photo.
+            digest = seen_as.get(photo.scene, photo.digest)
             cases.append(Case(photo.name, digest, photo.scene, truth, functools.partial(read, photo.path)))
     if not cases:
         raise UserError(f"{roots[0]}: no real photo labelled by a person" + (f" is in {split}" if given else ""))

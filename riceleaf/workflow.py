@@ -14,7 +14,7 @@ from riceleaf import environments, plan
 from riceleaf.commands import options
 from riceleaf.presets import PRESETS
 from tools import dataset, files, voc
-from tools.errors import UserError
+from tools.errors import UserError, require
 from tools.progress import say
 
 
@@ -32,7 +32,7 @@ def run(
 ) -> None:
     started = time.monotonic()
     for module in ("keras", "snakemake"):
-        environments.require(module, "det")
+        require(module, "det")
     has_gpu = environments.gan_has_gpu(python := environments.gan_python(gan_python))
     chosen = PRESETS[preset or ("gpu" if has_gpu else "cpu")]
     gan_settings.choose(chosen.gan, size)

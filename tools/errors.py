@@ -4,6 +4,7 @@ import difflib
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 
 
 class UserError(Exception):
@@ -20,6 +21,11 @@ def suggest(word: str, known: Iterable[str]) -> str:
     """A sentence to append to an error when `word` looks like a typo, or nothing."""
     close = difflib.get_close_matches(word, list(known), n=1)
     return f" Did you mean {close[0]}?" if close else ""
+
+
+def require(module: str, extra: str) -> None:
+    if not find_spec(module):
+        raise UserError(f'this needs {module}. In the riceleaf checkout, run: pip install ".[{extra}]"')
 
 
 def listing(headline: str, lines: list[str]) -> str:

@@ -12,6 +12,7 @@ from tqdm import tqdm
 
 T = TypeVar("T")
 R = TypeVar("R")
+SAVE_SECONDS = 60  # The most training that an interruption may lose.
 
 
 def say(message: str) -> None:
@@ -38,6 +39,11 @@ def in_threads(title: str, work: Callable[[T], R], items: Sequence[T]) -> Iterat
             for result in pool.map(work, items[start : start + 16 * workers]):
                 shown.update()
                 yield result
+
+
+def crosses(before: float, share: float, marks: int) -> bool:
+    """Whether a step from `before` to `share` passed one of that many evenly spaced marks."""
+    return int(share * marks) > int(before * marks)
 
 
 @dataclass

@@ -6,9 +6,8 @@ from typing import Any
 
 import click
 
-from riceleaf import environments
 from riceleaf.commands import options
-from tools.errors import UserError, listing
+from tools.errors import UserError, listing, require
 
 
 @click.command()
@@ -96,7 +95,7 @@ def filter_(folder: Path, out: Path, threshold: float, skip_bad: bool) -> None:
 @click.option("--classes", "class_list", type=options.PATH, help="A file with one class name per line, to offer too.")
 def annotate(folder: Path, class_list: Path | None) -> None:
     """Open DIR in LabelImg. Model-made labels come first, the most doubtful at the top."""
-    environments.require("labelImg", "annotate")
+    require("labelImg", "annotate")
     from riceleaf import annotation
 
     application, _window = annotation.open_window(folder, class_list)

@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from detect_tf import start_quietly
-from riceleaf import environments
 from riceleaf.commands import options
-from tools.errors import UserError
+from tools.errors import UserError, require
 
 if TYPE_CHECKING:
     from detect_tf.detector import Detector
@@ -22,7 +21,6 @@ min_score = click.option(
 
 
 def _load(model: Path) -> "Detector":
-    environments.require("keras", "det")
     from detect_tf import checkpoint
 
     checkpoint.read_header(checkpoint.locate(model))  # A wrong path should fail before the slow import.
@@ -40,17 +38,17 @@ def _load(model: Path) -> "Detector":
 @click.option("--steps", type=options.COUNT, help="Fit the whole schedule into this many steps.")
 def train(out: Path, name: str, minutes: float | None, steps: int | None, **reading: Any) -> None:
     """Write records from DATA and train one detector on them."""
-    environments.require("keras", "det")
+    require("keras", "det")
     started = time.monotonic()
     from detect_tf import config
-    from tools import dataset, files, records
+    from tools import files, label_map, records
 
     config.load(template := config.locate(name))
     data = options.read_split(out, **reading)
     with files.output_folder(out):
         options.keep_split(data, out, reading["split"], reading["seed"])
         records.write_splits(folder := out.resolve() / "tfrecords", data.photos)
-        text = config.for_records(template, len(dataset.class_names([p for p in data.photos if p.split])), folder)
+        text = config.for_records(template, len(label_map.read(folder / records.LABEL_MAP)), folder)
         if template.resolve() != (path := out / "pipeline.config").resolve():
             files.write(path, text)
         start_quietly()
