@@ -42,8 +42,11 @@ $(GAN_READY) $(DET_READY): .envs/%/.ready: .envs/%/pyvenv.cfg pyproject.toml req
 	$(@D)/bin/python -m pip install --quiet --editable ".[annotate]" --group conformance
 	@touch $@
 
+.envs/gan/.test: ALSO := --no-deps --group timm
+.envs/det/.test: ALSO := --group jax
 .envs/%/.test: .envs/%/.ready
 	$(@D)/bin/python -m pip install --quiet --group test
+	$(if $(ALSO),$(@D)/bin/python -m pip install --quiet $(ALSO))
 	@touch $@
 
 .envs/%/.lint: .envs/%/.ready

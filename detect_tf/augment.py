@@ -1,9 +1,10 @@
 """Box-aware augmentation with OpenCV. Each step's fields are its options in `pipeline.config`."""
 
+import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import cv2
 import numpy as np
@@ -27,13 +28,18 @@ class Sample(NamedTuple):
     def resized(self, size: tuple[int, int]) -> "Sample":
         return Sample(photos.resize(self.pixels, *size), self.boxes.resized(self.size, size))
 
+    def padded(self, size: tuple[int, int]) -> "Sample":
+        right, below = np.subtract(size, self.size)
+        return Sample(cv2.copyMakeBorder(self.pixels, 0, below, 0, right, cv2.BORDER_CONSTANT, value=GREY), self.boxes)
 
-Draw = Callable[[], Sample]  # Gives another training photo.
+
+Draw = Callable[[], Sample]  # Gives another training photo, changed by the steps before this one.
 
 
 @dataclass(frozen=True)
 class Step:
     probability: float = 1.0
+    photos_used: ClassVar[int] = 1
 
     def __call__(self, sample: Sample, rng: Generator, draw: Draw) -> Sample:
         return self.apply(sample, rng, draw) if rng.random() < self.probability else sample
@@ -145,11 +151,13 @@ class ScaleJitter(Step):
     output_size: int = 512
     scale_min: float = 0.1
     scale_max: float = 2.0
+    max_stretch: float = 0.0  # Ours: the logarithm of the most that width over height may change.
 
     def apply(self, sample: Sample, rng: Generator, draw: Draw) -> Sample:
         scale = math.exp(rng.uniform(*np.log([self.scale_min, self.scale_max]))) * self.output_size / max(sample.size)
-        x, y = rng.random(2) * (self.output_size - scale * np.array(sample.size))
-        return _warp(sample, np.array([[scale, 0, x], [0, scale, y]]), (self.output_size, self.output_size))
+        scales = scale * np.exp(rng.uniform(-0.5, 0.5) * self.max_stretch * np.array([1, -1]))
+        shift = rng.random(2) * (self.output_size - scales * np.array(sample.size))
+        return _warp(sample, np.column_stack([np.diag(scales), shift]), (self.output_size, self.output_size))
 
 
 @dataclass(frozen=True)
@@ -175,11 +183,51 @@ class Mix(Step):
     probability: float = 0.5
     min_weight: float = 0.4
     max_weight: float = 0.6
+    photos_used = 2
 
     def apply(self, sample: Sample, rng: Generator, draw: Draw) -> Sample:
         other, weight = draw().resized(sample.size), rng.uniform(self.min_weight, self.max_weight)
         pixels = cv2.addWeighted(sample.pixels, weight, other.pixels, 1 - weight, 0)
         return Sample(pixels, Boxes.join([sample.boxes, other.boxes]))
+
+
+@dataclass(frozen=True)
+class Mosaic(Step):
+    """Bochkovskiy and others, 2020: the four sides of a random cross show parts of four photos."""
+
+    probability: float = 0.5
+    photos_used = 4
+
+    def apply(self, sample: Sample, rng: Generator, draw: Draw) -> Sample:
+        size, pixels, parts = np.array(sample.size), np.empty_like(sample.pixels), []
+        x, y = (rng.uniform(0.3, 0.7, 2) * size).astype(int)
+        for index, (x0, y0, x1, y1) in enumerate([(0, 0, x, y), (x, 0, size[0], y), (0, y, x, size[1]), (x, y, *size)]):
+            source, sides = draw().resized(sample.size) if index else sample, np.array([x1 - x0, y1 - y0])
+            xyxy = source.boxes.xyxy
+            centre = rng.choice(xyxy).reshape(2, 2).mean(0) if len(xyxy) else size / 2
+            left, top = (centre - rng.uniform(0.3, 0.7, 2) * sides).astype(int).clip(0, size - sides)
+            window = source.pixels[top : top + sides[1], left : left + sides[0]]
+            pixels[y0:y1, x0:x1], boxes = _in_view(window, source.boxes.moved(xyxy - [left, top, left, top]))
+            parts.append(boxes.moved(boxes.xyxy + np.array([x0, y0, x0, y0])))
+        return Sample(pixels, Boxes.join(parts))
+
+
+@dataclass(frozen=True)
+class Sevenfold(Step):
+    """The second paper's figure 2: the photo, or it turned, flipped either way, brighter, darker or noisy."""
+
+    def apply(self, sample: Sample, rng: Generator, draw: Draw) -> Sample:
+        pixels, boxes = sample
+        versions: list[Draw] = [
+            lambda: sample,
+            lambda: _orient(_orient(sample, MIRROR), FLIP),
+            lambda: _orient(sample, MIRROR),
+            lambda: _orient(sample, FLIP),
+            lambda: Sample(_tone(pixels, 1.3 * np.eye(3)), boxes),
+            lambda: Sample(_tone(pixels, 0.7 * np.eye(3)), boxes),
+            lambda: Noise().apply(sample, rng, draw),
+        ]
+        return versions[rng.integers(len(versions))]()
 
 
 @dataclass(frozen=True)
@@ -252,6 +300,34 @@ class Hue(Step):
         return _tone(pixels, cv2.Rodrigues(np.full(3, angle / math.sqrt(3)))[0])
 
 
+@dataclass(frozen=True)
+class WhiteBalance(Step):
+    max_delta: float = 0.1  # The logarithm of each channel's largest gain.
+
+    def recolour(self, pixels: np.ndarray, rng: Generator) -> np.ndarray:
+        return _tone(pixels, np.diag(np.exp(rng.uniform(-1, 1, 3) * self.max_delta)))
+
+
+@dataclass(frozen=True)
+class JpegQuality(Step):
+    probability: float = 0.5
+    min_jpeg_quality: int = 30
+    max_jpeg_quality: int = 100
+
+    def recolour(self, pixels: np.ndarray, rng: Generator) -> np.ndarray:
+        quality = int(rng.integers(self.min_jpeg_quality, self.max_jpeg_quality + 1))
+        encoded = cv2.imencode(".jpg", pixels[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, quality])[1]
+        return np.asarray(cv2.imdecode(encoded, cv2.IMREAD_COLOR_RGB))
+
+
+def augmented(draw: Draw, steps: Sequence[Step], rng: Generator, sample: Sample | None = None) -> Sample:
+    """`sample`, or else a photo that `draw` gives, after each of the steps."""
+    sample = sample or draw()
+    for index, step in enumerate(steps):
+        sample = step(sample, rng, functools.partial(augmented, draw, steps[:index], rng))
+    return sample
+
+
 STEPS: dict[str, type[Step]] = {
     "random_horizontal_flip": HorizontalFlip,
     "random_vertical_flip": VerticalFlip,
@@ -263,6 +339,7 @@ STEPS: dict[str, type[Step]] = {
     "random_adjust_contrast": Contrast,
     "random_adjust_saturation": Saturation,
     "random_adjust_hue": Hue,
+    "random_jpeg_quality": JpegQuality,
     # The first paper's steps that the API lacks.
     "random_rotation": Rotation,
     "random_blur": Blur,
@@ -270,4 +347,8 @@ STEPS: dict[str, type[Step]] = {
     "random_noise": Noise,
     "random_erasing": Erasing,
     "random_mix_images": Mix,
+    # Others that it lacks.
+    "sevenfold": Sevenfold,
+    "random_mosaic": Mosaic,
+    "random_white_balance": WhiteBalance,
 }

@@ -1,5 +1,6 @@
 """From `pipeline.config` to typed settings. Whatever is not supported is refused, with its line."""
 
+import dataclasses
 import functools
 import itertools
 import math
@@ -11,23 +12,25 @@ from typing import Any
 import numpy as np
 from google.protobuf import text_format
 
-from detect_tf import augment, schema, settings
+from detect_tf import augment, fitting, schema, settings
 from detect_tf.schedules import SCHEDULES
 from tools import files, protos
+from tools.boxes import Boxes
 from tools.errors import UserError, suggest
 
 SHIPPED = Path(__file__).parent / "configs"
-SSD_BACKBONES = {"ssd_vgg16_keras": "vgg16", "ssd_light_fpn_keras": "light"}
-FASTER_RCNN_BACKBONES = {"faster_rcnn_zf_keras": "zf", "faster_rcnn_light_fpn_keras": "light"}
+TIMM_TRUNKS = ("vgg16", "resnet18", "resnet34", "resnet50", "resnet101", "mobilenet_v2", "mobilenet_v3")
+TRUNKS = ("zf", "light", *TIMM_TRUNKS)
 MAX_SIDE = 4096
 SIGNED = {"mean", "class_prediction_bias_init", "height_offset", "width_offset"}
 POSITIVE = re.compile(
     r"(num_classes|height|width|.*batch_size|.*kernel_size|.*_scale|scale_m..|scales|aspect_ratios|base_sizes|num_layers"
     r"|.*crop_size|.*pool_stride|.*max_proposals|.*_candidates|dense_units|max_.*detections.*|decay_steps|delta"
-    r"|depth_multiplier|.*_layer_depth|.*predictor_depth|m.._aspect_ratio|m.._area|learning_rate_base)"
+    r"|depth_multiplier|.*_layer_depth|.*predictor_depth|m.._aspect_ratio|m.._area|learning_rate_base"
+    r"|anchors_per_shape|size_range|shapes_per_map|scales_per_octave)"
 )
 SHARE = re.compile(
-    r".*(probability|_fraction|_threshold|_iou|_share|_thresh|_covered|_coef|_area)|alpha|decay|m.._weight"
+    r".*(probability|_fraction|_threshold|_iou|_share|_thresh|_covered|_coef|_area)|alpha|decay|moving_average_decay|m.._weight"
 )
 
 
@@ -58,7 +61,7 @@ def parse(text: str, source: str) -> settings.Pipeline:
             text,
             source,
             _ssd(model) if kind == "ssd" else _faster_rcnn(model),
-            _training(config.train_config, config.train_input_reader.num_epochs),
+            _training(config),
             _inputs(config.train_input_reader),
             _inputs(config.eval_input_reader[0]) if config.eval_input_reader else None,
         )
@@ -85,6 +88,26 @@ def for_records(template: Path, classes: int, folder: Path, train: Sequence[str]
         reader.tf_record_input_reader.input_path[:] = [(folder / name).as_posix() for name in names]
         reader.ClearField("sample_from_datasets_weights")
     return str(text_format.MessageToString(config, as_utf8=True))
+
+
+def with_fitted_anchors(pipeline: settings.Pipeline, boxes: Boxes) -> settings.Pipeline:
+    """Replace a `fitted_anchor_generator` by anchors for these boxes, which are in the network's pixels."""
+    if pipeline.model.anchors:
+        return pipeline
+    config = protos.parse(pipeline.text, schema.Config(), pipeline.source)
+    (kind, model), strides = protos.chosen(config.model), pipeline.model.backbone.strides
+    generator = model.anchor_generator if kind == "ssd" else model.first_stage_anchor_generator
+    if kind == "ssd":
+        fpn = model.feature_extractor.fpn
+        fpn.min_level = fitting.finest_level(boxes, fpn.min_level, fpn.max_level)
+        strides = tuple(stride for stride in strides if stride >= 2**fpn.min_level)
+    for shapes in fitting.shapes(boxes, strides, generator.fitted_anchor_generator.shapes_per_map):
+        sizes, ratios = np.sqrt(shapes.prod(1)).round(1), (shapes[:, 0] / shapes[:, 1]).round(2)
+        generator.flexible_grid_anchor_generator.anchor_grid.add(
+            base_sizes=sizes.clip(1), aspect_ratios=ratios.clip(0.01)
+        )
+    text = text_format.MessageToString(config, as_utf8=True)
+    return dataclasses.replace(pipeline, text=text, model=parse(text, pipeline.source).model)
 
 
 def _check_values(message: Any) -> None:
@@ -138,21 +161,47 @@ def _style(hyperparams: Any) -> settings.Style:
     )
 
 
-def _backbone(extractor: Any, known: dict[str, str]) -> settings.Backbone:
-    if extractor.type not in known:
-        raise Refused("type", f"{extractor.type!r} is not supported. Use one of: {', '.join(known)}", extractor.type)
-    style = _style(extractor.conv_hyperparams)
-    if getattr(extractor, "batch_norm_trainable", False) and not style.batch_norm:
-        style = settings.Style(style.l2, style.initializer, style.activation, {"momentum": 0.97})
-    depths = extractor.depth_multiplier, extractor.min_depth, extractor.fpn.additional_layer_depth
-    return settings.Backbone(known[extractor.type], style, *depths)
+def _backbone(extractor: Any, detector: str, norm_trains: bool) -> settings.Backbone:
+    found = re.fullmatch(rf"{detector}_({'|'.join(TRUNKS)})(?:_v1)?(_fpn)?_keras", extractor.type)
+    if not found:
+        advice = f"Use {detector}_NAME_keras or {detector}_NAME_fpn_keras, with NAME one of: {', '.join(TRUNKS)}"
+        raise Refused("type", f"{extractor.type!r} is not supported. {advice}", extractor.type)
+    style, (name, pyramid), fpn = _style(extractor.conv_hyperparams), found.groups(), extractor.fpn
+    if extractor.pretrained_weights and name not in TIMM_TRUNKS:
+        raise Refused("pretrained_weights", f"exist only for {', '.join(TIMM_TRUNKS)}")
+    if extractor.frozen_stride and not extractor.pretrained_weights:
+        raise Refused("frozen_stride", "needs pretrained_weights")
+    if extractor.last_stride not in (16, 32):
+        raise Refused("last_stride", "must be 16 or 32")
+    if not 2 <= fpn.min_level <= fpn.max_level <= 7:
+        raise Refused("fpn", "needs levels from 2 to 7")
+    neck, strides = "extras", tuple(2**level for level in range(fpn.min_level, fpn.max_level + 1))
+    if detector == "faster_rcnn":
+        neck, strides = "single", (extractor.first_stage_features_stride,)
+        if norm_trains and not style.batch_norm:
+            style = dataclasses.replace(style, batch_norm={"momentum": 0.97})
+    return settings.Backbone(
+        name,
+        style,
+        width=extractor.depth_multiplier,
+        min_depth=extractor.min_depth,
+        neck="pyramid" if pyramid else neck,
+        strides=strides,
+        pyramid_depth=fpn.additional_layer_depth,
+        pretrained=extractor.pretrained_weights,
+        norm_trains=norm_trains,
+        frozen_stride=extractor.frozen_stride,
+        last_stride=extractor.last_stride,
+    )
 
 
-def _size(model: Any) -> tuple[int, int]:
-    _, resizer = _required(model, "image_resizer")
-    if not 32 <= min(resizer.width, resizer.height) <= max(resizer.width, resizer.height) <= MAX_SIDE:
-        raise Refused("fixed_shape_resizer", f"needs sides from 32 to {MAX_SIDE}")
-    return resizer.width, resizer.height
+def _frame(model: Any) -> settings.Frame:
+    kind, resizer = _required(model, "image_resizer")
+    fixed = kind == "fixed_shape_resizer"
+    sides = (resizer.width, resizer.height) if fixed else (resizer.min_dimension, resizer.max_dimension)
+    if not 32 <= min(sides) <= max(sides) <= MAX_SIDE:
+        raise Refused(kind, f"needs sides from 32 to {MAX_SIDE}")
+    return settings.Frame(sides) if fixed else settings.Frame((sides[1], sides[1]), sides[0])
 
 
 def _anchors(model: Any, field: str) -> tuple[settings.AnchorGrid, ...]:
@@ -169,6 +218,12 @@ def _anchors(model: Any, field: str) -> tuple[settings.AnchorGrid, ...]:
         stride, offset = (placed.width_stride, placed.height_stride), (placed.width_offset, placed.height_offset)
         return settings.AnchorGrid(tuple(shapes), stride, offset)
 
+    if kind == "fitted_anchor_generator":
+        return ()
+    if kind == "multiscale_anchor_generator":
+        octave = 2 ** (np.arange(made.scales_per_octave) / made.scales_per_octave)
+        sides = [made.anchor_scale * 2**level * octave for level in range(made.min_level, made.max_level + 1)]
+        return tuple(grid([shape(s, s, r) for r in made.aspect_ratios for s in level]) for level in sides)
     if kind == "grid_anchor_generator":
         return (
             grid([shape(made.width * s, made.height * s, r) for r in made.aspect_ratios for s in made.scales], made),
@@ -181,7 +236,7 @@ def _anchors(model: Any, field: str) -> tuple[settings.AnchorGrid, ...]:
             for g in made.anchor_grid
         )
     # Liu and others, equation 4.
-    side, grids = min(_size(model)), []
+    side, grids = min(_frame(model).size), []
     scales = [*np.linspace(made.min_scale, made.max_scale, made.num_layers), 1.0]
     for layer, (scale, following) in enumerate(itertools.pairwise(scales)):
         pairs = [(scale, ratio) for ratio in made.aspect_ratios]
@@ -201,9 +256,16 @@ def _box_scales(coder: Any) -> tuple[float, float, float, float]:
 def _selection(post: Any, converter: str) -> settings.Selection:
     if post.HasField("score_converter") and protos.enum_name(post, "score_converter") != converter:
         raise Refused("score_converter", f"must be {converter}, to match the classification loss")
+    if not 1 <= post.views <= 8:
+        raise Refused("views", "must be from 1 to 8")
     nms = post.batch_non_max_suppression
     return settings.Selection(
-        nms.score_threshold, nms.iou_threshold, nms.max_detections_per_class, nms.max_total_detections
+        nms.score_threshold,
+        nms.iou_threshold,
+        nms.max_detections_per_class,
+        nms.max_total_detections,
+        nms.vote_iou,
+        post.views,
     )
 
 
@@ -222,15 +284,26 @@ def _ssd(ssd: Any) -> settings.Ssd:
         raise Refused("iou_threshold", "must be 0.99 or more in the miner, which runs no NMS", miner.iou_threshold)
     if matcher.unmatched_threshold > matcher.matched_threshold:
         raise Refused("unmatched_threshold", "is above matched_threshold")
+    backbone, grids = (
+        _backbone(ssd.feature_extractor, "ssd", not ssd.freeze_batchnorm),
+        _anchors(ssd, "anchor_generator"),
+    )
+    if not grids and backbone.neck != "pyramid":
+        raise Refused("fitted_anchor_generator", "needs a feature pyramid in SSD")
+    nearest = ssd.matcher.nearest_matcher
     mining = miner.max_negatives_per_positive or math.inf, miner.min_negatives_per_image, miner.num_hard_examples
     return settings.Ssd(
         classes=ssd.num_classes,
-        size=_size(ssd),
-        backbone=_backbone(ssd.feature_extractor, SSD_BACKBONES),
-        anchors=_anchors(ssd, "anchor_generator"),
-        matcher=settings.Matcher(
+        frame=_frame(ssd),
+        backbone=backbone,
+        anchors=grids,
+        matcher=settings.NearestMatcher(nearest.anchors_per_shape, nearest.size_range)
+        if ssd.matcher.HasField("nearest_matcher")
+        else settings.IouMatcher(
             matcher.matched_threshold, matcher.unmatched_threshold, matcher.force_match_for_each_row
         ),
+        photo_weight=ssd.photo_class.loss_weight,
+        photo_power=ssd.photo_class.score_power,
         box_scales=_box_scales(ssd.box_coder),
         selection=_selection(ssd.post_processing, "SOFTMAX" if class_loss == "weighted_softmax" else "SIGMOID"),
         head=_style(head.conv_hyperparams),
@@ -240,7 +313,8 @@ def _ssd(ssd: Any) -> settings.Ssd:
         head_shared=shared,
         class_bias=head.class_prediction_bias_init,
         softmax=class_loss == "weighted_softmax",
-        focal=(focal.alpha or None, focal.gamma) if class_loss == "weighted_sigmoid_focal" else (None, 0.0),
+        focal=(getattr(focal, "alpha", 0) or None, getattr(focal, "gamma", 0.0)),
+        quality=class_loss == "quality_focal",
         hard_negatives=mining if ssd.loss.HasField("hard_example_miner") else None,
         smooth_l1_delta=box.delta if box_loss == "weighted_smooth_l1" else None,
         class_weight=ssd.loss.classification_weight,
@@ -254,13 +328,14 @@ def _faster_rcnn(model: Any) -> settings.FasterRcnn:
         raise Refused("maxpool_kernel_size", "is above initial_crop_size")
     return settings.FasterRcnn(
         classes=model.num_classes,
-        size=_size(model),
-        backbone=_backbone(model.feature_extractor, FASTER_RCNN_BACKBONES),
+        frame=_frame(model),
+        backbone=_backbone(model.feature_extractor, "faster_rcnn", model.feature_extractor.batch_norm_trainable),
+        photo_weight=model.photo_class.loss_weight,
+        photo_power=model.photo_class.score_power,
         anchors=_anchors(model, "first_stage_anchor_generator"),
-        matcher=settings.Matcher(model.first_stage_positive_iou, min(0.3, model.first_stage_positive_iou), True),
+        matcher=settings.IouMatcher(model.first_stage_positive_iou, min(0.3, model.first_stage_positive_iou), True),
         box_scales=_box_scales(model.first_stage_box_coder),
         selection=_selection(model.second_stage_post_processing, "SOFTMAX"),
-        stride=model.feature_extractor.first_stage_features_stride,
         clip_anchors=model.clip_anchors_to_image,
         rpn=_style(model.first_stage_box_predictor_conv_hyperparams),
         rpn_depth=model.first_stage_box_predictor_depth,
@@ -303,7 +378,11 @@ def _stage(start: float, optimizer: Any, clip: float) -> settings.Stage:
     )
 
 
-def _training(train: Any, epochs: int) -> settings.Training:
+def _training(config: Any) -> settings.Training:
+    train, epochs = config.train_config, config.train_input_reader.num_epochs
+    if train.alternating_training and config.model.HasField("ssd"):
+        raise Refused("alternating_training", "is for Faster R-CNN only")
+    averages = config.eval_config.use_moving_averages and train.optimizer.use_moving_average
     if not (train.num_steps or epochs):
         raise Refused("train_config", "needs num_steps, or num_epochs in train_input_reader")
     optimizers = [(0.0, train.optimizer), *((stage.from_share, stage.optimizer) for stage in train.later_stage)]
@@ -314,7 +393,16 @@ def _training(train: Any, epochs: int) -> settings.Training:
         if name
     ]
     return settings.Training(
-        train.batch_size, train.num_steps, epochs, tuple(sorted(stages, key=lambda s: s.start)), steps
+        train.batch_size,
+        train.num_steps,
+        epochs,
+        tuple(sorted(stages, key=lambda s: s.start)),
+        steps,
+        backbone_rate=train.backbone_rate,
+        average_decay=train.optimizer.moving_average_decay if averages else 0.0,
+        alternating=train.alternating_training,
+        mixed_precision=train.use_bfloat16,
+        fine_tune=Path(train.fine_tune_checkpoint).expanduser() if train.fine_tune_checkpoint else None,
     )
 
 

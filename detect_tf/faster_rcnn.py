@@ -1,22 +1,22 @@
-"""Faster R-CNN (Ren and others, 2015), with both stages trained together.
+"""Faster R-CNN (Ren and others, 2015), with its stages trained together or in turns.
 
 Axes: B photos, A anchors, R regions, G true boxes with padding, K classes.
 """
 
-import math
 from collections.abc import Sequence
 
 import keras
 import numpy as np
 from keras import layers, ops
 
-from detect_tf import anchors, losses, regions, settings
+from detect_tf import anchors, losses, matching, regions, settings
+from detect_tf.backbones import resnet
+from detect_tf.backbones.stack import Stack
 from detect_tf.layers import Tensor, conv, convolution, dense, weighted
 from detect_tf.losses import pick
 from detect_tf.network import Batch, Network
-from tools.errors import UserError
 
-REGION_MATCHER = settings.Matcher(positive=0.5, negative=0.5, best_anchor_is_positive=False)
+REGION_MATCHER = settings.IouMatcher(positive=0.5, negative=0.5, best_anchor_is_positive=False)
 REGION_SCALES = (10.0, 10.0, 5.0, 5.0)
 
 
@@ -31,20 +31,16 @@ class FasterRcnn(Network):
 
     def __init__(self, spec: settings.FasterRcnn) -> None:
         super().__init__(spec)
-        pixels, maps = self.features()
-        by_stride = {2 ** round(math.log2(spec.size[0] / x.shape[2])): x for x in maps}
-        if spec.stride not in by_stride:
-            raise UserError(f"first_stage_features_stride is {spec.stride}, but this backbone has {sorted(by_stride)}")
-        features = by_stride[spec.stride]
+        [features] = self.map_inputs()
         self.corner = np.array(spec.size * 2, np.float32)
         self.anchors = self.lay_anchors([features])
         if spec.clip_anchors:
             self.anchors = self.anchors.clip(0, self.corner)
         self.candidates = min(max(spec.proposal_candidates, spec.proposals), len(self.anchors))
         self.proposals = min(spec.proposals, self.candidates)
-        self.body = keras.Model(pixels, (features, *_region_proposal_network(features, spec)), name="body")
-        self.head = _box_classifier(features.shape[-1], spec)
-        self.built = True
+        self.rpn = keras.Model(features, _region_proposal_network(features, spec), name="rpn_stage")
+        self.head = _box_classifier(features, spec, self.stack)
+        self.teaches = ("rpn", "head")  # The stages whose losses count.
 
     def targets(self, xyxy: np.ndarray, ids: np.ndarray, room: int, rng: np.random.Generator) -> Batch:
         spare = room - len(ids)
@@ -68,15 +64,22 @@ class FasterRcnn(Network):
 
     def classify(self, features: Tensor, boxes: Tensor, training: bool) -> tuple[Tensor, Tensor]:
         """Logits [B, R, K + 1] and offsets [B, R, K, 4]."""
-        crops = regions.crop(features, boxes / self.spec.stride, self.spec.crop_size)
+        crops = regions.crop(features, boxes / self.spec.backbone.strides[0], self.spec.crop_size)
         logits, offsets = self.head(crops, training=training)
         count, classes = boxes.shape[1], self.spec.classes
         return ops.reshape(logits, (-1, count, classes + 1)), ops.reshape(offsets, (-1, count, classes, 4))
 
-    def loss_parts(self, batch: Batch) -> Sequence[Tensor]:
-        features, objectness, offsets = self.body(batch["pixels"], training=True)
-        rpn = self._rpn_losses(objectness, offsets, batch)
-        head = self._head_losses(features, *self.propose(objectness, offsets), batch)
+    def loss_parts(self, maps: list[Tensor], batch: Batch) -> Sequence[Tensor]:
+        """The batch may bring its own "proposals" and "proposed", as `propose` gives them."""
+        [features], rpn, head = maps, (0.0, 0.0), (0.0, 0.0)
+        objectness, offsets = self.rpn(features, training=True)
+        if "rpn" in self.teaches:
+            rpn = self._rpn_losses(objectness, offsets, batch)
+        if "head" in self.teaches:
+            given = (
+                (batch["proposals"], batch["proposed"]) if "proposals" in batch else self.propose(objectness, offsets)
+            )
+            head = self._head_losses(features, *given, batch)
         weights = (*self.spec.rpn_weights, *self.spec.head_weights)
         return [weight * loss for weight, loss in zip(weights, (*rpn, *head), strict=True)]
 
@@ -93,8 +96,10 @@ class FasterRcnn(Network):
     def _head_losses(self, features: Tensor, proposals: Tensor, real: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
         # The true boxes join the proposals, so that the second stage has positives from the first step on.
         boxes, real = ops.concatenate([proposals, batch["boxes"]], 1), ops.concatenate([real, batch["ids"] > 0], 1)
-        labels, matched = anchors.match(boxes, batch["boxes"], batch["ids"], REGION_MATCHER, ops)
-        at, real = losses.sample(ops.where(real, labels, anchors.IGNORED), batch["region_luck"], *self.spec.head_sample)
+        labels, matched = matching.by_iou(boxes, batch["boxes"], batch["ids"], REGION_MATCHER, ops)
+        at, real = losses.sample(
+            ops.where(real, labels, matching.IGNORED), batch["region_luck"], *self.spec.head_sample
+        )
         boxes, labels, matched = ops.stop_gradient(pick(boxes, at)), pick(labels, at), pick(matched, at)
 
         logits, offsets = self.classify(features, boxes, training=True)
@@ -102,10 +107,9 @@ class FasterRcnn(Network):
         box_loss = losses.smooth_l1(own_offsets - anchors.encode(matched, boxes, REGION_SCALES, ops))
         return _averages(losses.softmax_entropy(logits, labels), box_loss, real, ops.logical_and(real, labels > 0))
 
-    def detect(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        features, objectness, offsets = self.body(pixels, training=False)
-        proposals, real = self.propose(objectness, offsets)
-        logits, offsets = self.classify(features, proposals, training=False)
+    def read(self, maps: list[Tensor]) -> tuple[Tensor, Tensor]:
+        proposals, real = self.propose(*self.rpn(maps[0], training=False))
+        logits, offsets = self.classify(maps[0], proposals, training=False)
         scores = ops.where(real[..., None], ops.softmax(logits)[..., 1:], 0.0)
         return anchors.decode(offsets, proposals[:, :, None], REGION_SCALES, ops), scores
 
@@ -120,20 +124,26 @@ def _region_proposal_network(features: Tensor, spec: settings.FasterRcnn) -> tup
     x, shapes = conv(features, spec.rpn_depth, spec.rpn_kernel, spec.rpn, "rpn"), len(spec.anchors[0].shapes)
     objectness = convolution(shapes, 1, spec.rpn, "rpn_objectness", use_bias=True)(x)
     offsets = convolution(4 * shapes, 1, spec.rpn, "rpn_boxes", use_bias=True)(x)
-    return layers.Flatten()(objectness), layers.Reshape((-1, 4))(offsets)
+    return layers.Flatten(dtype="float32")(objectness), layers.Reshape((-1, 4), dtype="float32")(offsets)
 
 
-def _box_classifier(depth: int, spec: settings.FasterRcnn) -> keras.Model:
-    """RoI pooling, two dense layers, then K + 1 scores and 4K offsets."""
-    crops = keras.Input((spec.crop_size, spec.crop_size, depth))
+def _box_classifier(features: Tensor, spec: settings.FasterRcnn, stack: Stack) -> keras.Model:
+    """RoI pooling, two dense layers or else a ResNet's unused last stage, then K + 1 scores and 4K offsets."""
+    crops = keras.Input((spec.crop_size, spec.crop_size, features.shape[-1]), dtype=features.dtype)
     x = crops if spec.pool == (1, 1) else layers.MaxPooling2D(*spec.pool, name="roi_pool")(crops)
-    x = layers.Flatten()(x)
-    for name in ("fc6", "fc7"):
-        x = dense(x, spec.head_units, spec.head, name)
-        x = layers.Dropout(spec.head_dropout)(x) if spec.head_dropout else x
+
+    def dropout(x: Tensor) -> Tensor:
+        return layers.Dropout(spec.head_dropout)(x) if spec.head_dropout else x
+
+    if spec.backbone.name in resnet.BLOCKS and (spec.backbone.neck, spec.backbone.strides) == ("single", (16,)):
+        x = dropout(layers.GlobalAveragePooling2D()(resnet.stage(x, stack, 4)))
+    else:
+        x = layers.Flatten()(x)
+        for name in ("fc6", "fc7"):
+            x = dropout(dense(x, spec.head_units, spec.head, name))
     quiet = weighted(spec.head) | {"kernel_initializer": keras.initializers.RandomNormal(stddev=0.001)}
     outputs = (
-        layers.Dense(spec.classes + 1, name="classes", **quiet)(x),
-        layers.Dense(4 * spec.classes, name="boxes", **quiet)(x),
+        layers.Dense(spec.classes + 1, name="classes", dtype="float32", **quiet)(x),
+        layers.Dense(4 * spec.classes, name="boxes", dtype="float32", **quiet)(x),
     )
     return keras.Model(crops, outputs, name="head")

@@ -2,6 +2,8 @@
 
 import functools
 import glob
+import math
+import os
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -10,14 +12,16 @@ from pathlib import Path
 
 import numpy as np
 
-from detect_tf import augment, settings
+from detect_tf import augment, cluster, settings
 from detect_tf.augment import Sample
 from detect_tf.network import Batch, Network
 from tools import label_map, photos, records
+from tools.boxes import Boxes
 from tools.errors import UserError
 from tools.records import Example
 
 CACHE_BYTES = 2 << 30
+THREADS = min(max((os.cpu_count() or 1) // 2, 1), 8)
 HEADROOM = 1.5  # Photos are kept this much larger than the input, for crops and zooms.
 
 
@@ -39,6 +43,11 @@ def read_sources(inputs: settings.Inputs, classes: Sequence[str]) -> list[list[E
         paths = [pattern] if pattern.exists() else sorted(map(Path, glob.glob(str(pattern))))  # noqa: PTH207
         sources.append([example for path in paths or [pattern] for example in records.read(path, classes)])
     return sources
+
+
+def framed_boxes(examples: Sequence[Example], frame: settings.Frame) -> list[Boxes]:
+    """Each photo's boxes in the network's pixels."""
+    return [example.boxes.resized((1, 1), frame.fit(example.size)) for example in examples]
 
 
 def load(example: Example, size: tuple[int, int]) -> Sample:
@@ -66,10 +75,13 @@ class Feed:
             raise UserError("the training records hold no photo to draw from")
         self.sources = np.split(np.arange(len(self.examples)), np.cumsum(sizes)[:-1])
         self.quotas = np.ceil(shares / shares.sum() * len(self.examples) - 1e-9).astype(int)
-        mixes = sum(isinstance(step, augment.Mix) for step in training.augmentations)
-        self.room = max(1, *(len(example.boxes) for example in self.examples)) * (1 + mixes)
+        mixed = math.prod(step.photos_used for step in training.augmentations)
+        self.room = max(1, *(len(example.boxes) for example in self.examples)) * mixed
         self.cache: dict[int, Sample] = {}
         self.cached_bytes = 0
+        self.place = cluster.place()
+        if training.batch_size % self.place.count:
+            raise UserError(f"batch_size {training.batch_size} cannot be shared among {self.place.count} workers")
         self.epoch = functools.lru_cache(2)(self._epoch)
 
     def _epoch(self, number: int) -> np.ndarray:
@@ -89,25 +101,29 @@ class Feed:
             self.cached_bytes += sample.pixels.nbytes
         return sample
 
+    def _draw(self, order: np.ndarray, rng: np.random.Generator) -> Sample:
+        return self._sample(rng.choice(order))
+
     def batch(self, step: int) -> tuple[Batch, list[str]]:
-        """The batch, and the names of its photos."""
-        rng, rows, names = np.random.default_rng([self.seed, 1, step]), [], []
-        for position in range(step * self.training.batch_size, (step + 1) * self.training.batch_size):
+        """This worker's share of the batch, and the names of the photos in all of it."""
+        size, frame, rows, names = self.training.batch_size, self.network.spec.frame, [], []
+        for position in range(step * size, (step + 1) * size):
             number, place = divmod(position, int(self.quotas.sum()))
-            order = self.epoch(number)
-            sample = self._sample(order[place])
-            for change in self.training.augmentations:
-                sample = change(sample, rng, lambda order=order: self._sample(rng.choice(order)))  # type: ignore[misc]
-            pixels, boxes = sample.resized(self.network.spec.size)
+            order, rng = self.epoch(number), np.random.default_rng([self.seed, 1, position])
+            names.append(self.examples[order[place]].name)
+            if position % self.place.count != self.place.index:
+                continue
+            draw = functools.partial(self._draw, order, rng)
+            sample = augment.augmented(draw, self.training.augmentations, rng, self._sample(order[place]))
+            pixels, boxes = sample.resized(frame.fit(sample.size)).padded(frame.size)
             ids = np.array([self.ids[name] for name in boxes.names], np.int32)
             rows.append({"pixels": pixels, **self.network.targets(boxes.xyxy.astype(np.float32), ids, self.room, rng)})
-            names.append(self.examples[order[place]].name)
         return {key: np.stack([row[key] for row in rows]) for key in rows[0]}, names
 
     def batches(self, first_step: int) -> Iterator[tuple[Batch, list[str]]]:
         """Batches without end, made ahead of time while the model trains."""
-        with ThreadPoolExecutor(1) as pool:
-            waiting = deque(pool.submit(self.batch, step) for step in range(first_step, first_step + 2))
-            for step in count(first_step + 2):
+        with ThreadPoolExecutor(THREADS) as pool:
+            waiting = deque(pool.submit(self.batch, step) for step in range(first_step, first_step + THREADS + 1))
+            for step in count(first_step + THREADS + 1):
                 waiting.append(pool.submit(self.batch, step))
                 yield waiting.popleft().result()

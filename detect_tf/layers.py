@@ -5,6 +5,7 @@ from typing import Any
 import keras
 from keras import layers
 
+from detect_tf import engines
 from detect_tf.settings import Style
 
 Tensor = Any
@@ -17,7 +18,7 @@ def weighted(style: Style) -> dict[str, Any]:
 
 
 def normalise(x: Tensor, style: Style, name: str) -> Tensor:
-    return layers.BatchNormalization(**style.batch_norm, name=f"{name}_bn")(x) if style.batch_norm else x
+    return engines.current().BatchNormalization(**style.batch_norm, name=f"{name}_bn")(x) if style.batch_norm else x
 
 
 def activate(x: Tensor, style: Style) -> Tensor:

@@ -2,8 +2,8 @@
 
 from keras import ops
 
-from detect_tf.anchors import BACKGROUND
 from detect_tf.layers import Tensor
+from detect_tf.matching import BACKGROUND
 from tools.boxes import area, overlap
 
 
@@ -14,12 +14,12 @@ def smooth_l1(error: Tensor, delta: float = 1.0) -> Tensor:
     return ops.sum(near * near / 2 + delta * (size - near), axis=-1)
 
 
-def giou(a: Tensor, b: Tensor) -> Tensor:
-    """1 - generalised IoU (Rezatofighi and others, 2019)."""
+def iou_and_giou_loss(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    """IoU, and 1 - generalised IoU (Rezatofighi and others, 2019)."""
     shared = overlap(a, b, ops)
     union = area(a) + area(b) - shared + 1e-6
     sides = ops.maximum(a[..., 2:], b[..., 2:]) - ops.minimum(a[..., :2], b[..., :2])
-    return 2 - shared / union - union / (sides[..., 0] * sides[..., 1] + 1e-6)
+    return shared / union, 2 - shared / union - union / (sides[..., 0] * sides[..., 1] + 1e-6)
 
 
 def softmax_entropy(logits: Tensor, labels: Tensor) -> Tensor:

@@ -1,12 +1,13 @@
 """`python -m detect_tf.model_main`: the training job, with the Object Detection API's flags."""
 
+import contextlib
 import time
 from pathlib import Path
 from typing import Any
 
 import click
 
-from detect_tf import checkpoint, config, settings, start_quietly
+from detect_tf import checkpoint, cluster, config, settings, start_quietly
 from tools import files
 from tools.errors import UserError, clean_exit
 from tools.progress import say
@@ -26,17 +27,19 @@ PATH, COUNT = click.Path(path_type=Path), click.IntRange(min=1)
 )
 @click.option("--checkpoint_dir", type=PATH, help="Only evaluate this folder's last checkpoint.")
 @click.option("--eval_timeout", type=float, default=0, help="With --checkpoint_dir, seconds to wait for a newer one.")
-@click.option("--num_workers", type=click.IntRange(1, 1), default=1, help="Training runs in one process.")
+@click.option("--num_workers", type=COUNT, help="Checked against TF_CONFIG, which names the workers.")
 @click.option("--seed", type=click.IntRange(0, 2**31), default=0, help="For the weights and the order of the photos.")
 @click.option("--alsologtostderr", is_flag=True, expose_value=False, help="Accepted, without effect.")
 def main(pipeline_config_path: str, model_dir: Path, checkpoint_dir: Path | None, **flags: Any) -> None:
     """Train or evaluate the detector that a pipeline.config describes."""
     with clean_exit():
         pipeline = config.load(config.locate(pipeline_config_path))
+        if (place := cluster.place()).count != (flags["num_workers"] or place.count):
+            raise UserError(f"--num_workers is {flags['num_workers']}, but TF_CONFIG names {place.count}")
         start_quietly()
         if checkpoint_dir:
             return watch(pipeline, checkpoint_dir, model_dir, flags["eval_timeout"])
-        with files.output_folder(model_dir):
+        with contextlib.nullcontext() if place.index else files.output_folder(model_dir):
             from detect_tf import training
 
             length = {"stop_at": flags["num_train_steps"], "minutes": flags["minutes"]}

@@ -1,38 +1,49 @@
-"""What the two detectors have in common: their inputs, their targets and how Keras trains them."""
+"""What the two detectors have in common: the backbone, the targets, and the judgement of the photo as a whole."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import keras
 import numpy as np
-from keras import ops
+from keras import layers, ops
 
-from detect_tf import anchors, settings
-from detect_tf.backbones import BACKBONES
+from detect_tf import anchors, backbones, losses, matching, settings
+from detect_tf.backbones.stack import Stack
 from detect_tf.layers import Tensor
 from tools.errors import UserError
 
 Batch = dict[str, Any]
-TOTAL, REGULARIZATION = "Loss/total_loss", "Loss/regularization_loss"
+TOTAL, REGULARIZATION, PHOTO = "Loss/total_loss", "Loss/regularization_loss", "Loss/photo_class_loss"
 
 
 class Network(keras.Model):
-    """Called on uint8 photos [B, H, W, 3], it gives boxes [B, N, K or 1, 4] in input pixels and scores [B, N, K]."""
+    """Called on uint8 photos [B, H, W, 3], it gives boxes [B, N, K or 1, 4] in input pixels and scores [B, N, K].
+
+    Called on a batch, it gives one loss for each of `tags`.
+    """
 
     anchors: np.ndarray
     loss_tags: tuple[str, ...]
 
     def __init__(self, spec: settings.Detector) -> None:
-        super().__init__(name="detector")
-        self.spec = spec
-        tags = (*self.loss_tags, REGULARIZATION, TOTAL)
-        self.trackers = [keras.metrics.Mean(name=tag.replace("/", ".")) for tag in tags]
+        super().__init__(name="detector", dtype="float32")
+        self.spec, self.stack = spec, Stack(spec.backbone)
+        pixels = keras.Input((spec.size[1], spec.size[0], 3), dtype="uint8")
+        stages = backbones.stages(pixels, self.stack)
+        maps = backbones.NECKS[spec.backbone.neck](stages, spec.backbone)
+        outputs = {"maps": maps} | ({"photo": _photo_logits(stages, maps, spec.classes)} if spec.photo_weight else {})
+        self.backbone = keras.Model(pixels, outputs, name="backbone")
+        self.built = True
 
-    def features(self) -> tuple[Tensor, list[Tensor]]:
-        """A symbolic input, and the backbone's maps of it."""
-        pixels = keras.Input((self.spec.size[1], self.spec.size[0], 3), dtype="uint8")
-        x = ops.cast(pixels, "float32") / 64 - 2
-        return pixels, BACKBONES[self.spec.backbone.name](x, self.spec.backbone)
+    @property
+    def tags(self) -> tuple[str, ...]:
+        return (*self.loss_tags, *([PHOTO] if self.spec.photo_weight else []), REGULARIZATION)
+
+    def map_inputs(self) -> list[Tensor]:
+        return [keras.Input(x.shape[1:], dtype=x.dtype) for x in self.backbone.output["maps"]]
+
+    def named_weights(self) -> dict[str, Any]:
+        return {f"{layer.name}/{w.name}": w for part in self.layers for layer in part.layers for w in layer.weights}
 
     def lay_anchors(self, maps: Sequence[Tensor]) -> np.ndarray:
         if len(maps) != len(self.spec.anchors):
@@ -43,37 +54,37 @@ class Network(keras.Model):
 
     def targets(self, xyxy: np.ndarray, ids: np.ndarray, room: int, rng: np.random.Generator) -> Batch:
         """NumPy arrays of fixed shape for one photo, from any number of boxes up to `room`."""
-        # One empty box keeps the matcher's axis from being empty on a healthy leaf.
-        labels, matched = anchors.match(
-            self.anchors, np.pad(xyxy, [(0, 1), (0, 0)]), np.pad(ids, (0, 1)), self.spec.matcher
-        )
-        return {"labels": labels.astype(np.int32), "matched": np.where(labels[:, None] > 0, matched, self.anchors)}
+        labels, matched = matching.assign(self.anchors, xyxy, ids, self.spec.matcher)
+        present = np.isin(np.arange(1, self.spec.classes + 1), ids).astype(np.float32)
+        return {"labels": labels, "matched": matched, "present": present}
 
-    def loss_parts(self, batch: Batch) -> Sequence[Tensor]:
+    def loss_parts(self, maps: list[Tensor], batch: Batch) -> Sequence[Tensor]:
         """One weighted loss for each of `loss_tags`."""
         raise NotImplementedError
 
-    def detect(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+    def read(self, maps: list[Tensor]) -> tuple[Tensor, Tensor]:
+        """Boxes and scores from the backbone's maps."""
         raise NotImplementedError
 
     def call(self, inputs: Any) -> Any:
-        return ops.stack(self.loss_parts(inputs)) if isinstance(inputs, dict) else self.detect(inputs)
+        if not isinstance(inputs, dict):
+            seen = self.backbone(inputs, training=False)
+            boxes, scores = self.read(seen["maps"])
+            if self.spec.photo_weight:
+                belief = ops.sigmoid(seen["photo"])
+                scores *= ops.power(belief, self.spec.photo_power)[:, None]
+            return boxes, scores
+        seen = self.backbone(inputs["pixels"], training=True)
+        parts = list(self.loss_parts(seen["maps"], inputs))
+        if self.spec.photo_weight:
+            entropy = losses.sigmoid_focal(seen["photo"], inputs["present"])
+            parts.append(self.spec.photo_weight * ops.mean(ops.sum(entropy, axis=-1)))
+        return ops.stack([*parts, sum(self.losses, ops.zeros((), "float32"))])
 
-    def compute_loss(self, x: Any = None, y: Any = None, y_pred: Any = None, *args: Any, **options: Any) -> Tensor:
-        return ops.sum(y_pred) + sum(self.losses)
 
-    def compute_metrics(self, x: Any, y: Any, y_pred: Any, sample_weight: Any = None) -> dict[str, Tensor]:
-        values = [
-            *ops.unstack(y_pred, len(self.loss_tags)),
-            penalty := sum(self.losses, 0.0),
-            ops.sum(y_pred) + penalty,
-        ]
-        for tracker, value in zip(self.trackers, values, strict=True):
-            tracker.reset_state()
-            tracker.update_state(value)
-        return {tracker.name: tracker.result() for tracker in self.trackers}
-
-    def step(self, batch: Batch) -> dict[str, float]:
-        """Train on one batch, and return its losses by TensorBoard tag."""
-        logs = self.train_on_batch(batch, return_dict=True)
-        return {name.replace(".", "/"): float(value) for name, value in logs.items() if name != "loss"}
+def _photo_logits(stages: dict[int, Tensor], maps: list[Tensor], classes: int) -> Tensor:
+    """Whether each class is anywhere in the photo [B, K], from the strongest features and the average ones."""
+    pooled = [layers.GlobalMaxPooling2D()(x) for x in maps] + [layers.GlobalAveragePooling2D()(maps[-1])]
+    pooled.append(layers.GlobalAveragePooling2D()(stages[max(stages)]))
+    x = layers.Concatenate()(pooled)
+    return layers.Dense(classes, kernel_initializer="zeros", dtype="float32", name="photo_classes")(x)

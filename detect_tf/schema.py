@@ -20,11 +20,7 @@ FIXED = {
     "apply_sigmoid_to_scores": False,
     "use_depthwise": False,
     "normalize_loss_by_num_matches": True,
-    "freeze_batchnorm": False,
     "convert_to_grayscale": False,
-    "use_moving_averages": False,
-    "use_bfloat16": False,
-    "fine_tune_checkpoint": "",
     "logit_scale": 1.0,
     "train": True,
 }
@@ -51,8 +47,15 @@ HYPERPARAMS = {
     "activation": ("RELU", "RELU_6", "SWISH", "NONE"),
     "batch_norm": {"decay": 0.999, "center": True, "scale": False, "epsilon": 0.001, **_fixed("train")},
 }
+RESIZING = {"resize_method": ("BILINEAR",), **_fixed("convert_to_grayscale")}
 RESIZER = OneOf(
-    fixed_shape_resizer={"height": 300, "width": 300, "resize_method": ("BILINEAR",), **_fixed("convert_to_grayscale")}
+    fixed_shape_resizer={"height": 300, "width": 300, **RESIZING},
+    keep_aspect_ratio_resizer={
+        "min_dimension": 600,
+        "max_dimension": 1024,
+        **RESIZING,
+        **_no_effect(pad_to_max_dimension=False),
+    },
 )
 BOX_CODER = OneOf(faster_rcnn_box_coder={"y_scale": 10.0, "x_scale": 10.0, "height_scale": 5.0, "width_scale": 5.0})
 PLACEMENT = {"height_stride": 0, "width_stride": 0, "height_offset": 0, "width_offset": 0}
@@ -72,6 +75,15 @@ ANCHORS = OneOf(
         "anchor_grid": [{"base_sizes": [0.0], "aspect_ratios": [0.0], **PLACEMENT}],
         **_no_effect(normalize_coordinates=True),
     },
+    multiscale_anchor_generator={
+        "min_level": 3,
+        "max_level": 7,
+        "anchor_scale": 4.0,
+        "aspect_ratios": [0.0],
+        "scales_per_octave": 2,
+        **_no_effect(normalize_coordinates=True),
+    },
+    fitted_anchor_generator={"shapes_per_map": 1},  # Ours.
 )
 POST_PROCESSING = {
     "batch_non_max_suppression": {
@@ -79,8 +91,10 @@ POST_PROCESSING = {
         "iou_threshold": 0.6,
         "max_detections_per_class": 100,
         "max_total_detections": 100,
+        "vote_iou": 0.0,  # Ours.
         **_no_effect(use_static_shapes=False, use_combined_nms=False),
     },
+    "views": 1,  # Ours.
     "score_converter": ("IDENTITY", "SIGMOID", "SOFTMAX"),
     **_fixed("logit_scale"),
 }
@@ -89,7 +103,10 @@ EXTRACTOR = {
     "depth_multiplier": 1.0,  # Ours for Faster R-CNN.
     "min_depth": 16,  # Ours for Faster R-CNN.
     "conv_hyperparams": HYPERPARAMS,
-    "fpn": {"additional_layer_depth": 256},
+    "fpn": {"min_level": 3, "max_level": 5, "additional_layer_depth": 256},
+    "pretrained_weights": "",  # Ours.
+    "frozen_stride": 0,  # Ours.
+    "last_stride": 32,  # Ours.
     **_no_effect(override_base_feature_extractor_hyperparams=False),
 }
 PREDICTOR = {
@@ -100,6 +117,7 @@ PREDICTOR = {
     **_no_effect(dropout_keep_probability=0.8),
     **_fixed("box_code_size", "use_depthwise"),
 }
+PHOTO_CLASS = {"loss_weight": 0.0, "score_power": 1.0}  # Ours.
 ANCHORWISE = _no_effect(anchorwise_output=False)
 SSD = {
     "num_classes": 0,
@@ -113,7 +131,8 @@ SSD = {
             "force_match_for_each_row": False,
             **_fixed("negatives_lower_than_unmatched", "ignore_thresholds"),
             **_no_effect(use_matmul_gather=False),
-        }
+        },
+        nearest_matcher={"anchors_per_shape": 4, "size_range": 3.5},  # Ours.
     ),
     "similarity_calculator": OneOf(iou_similarity={}),
     "box_predictor": OneOf(
@@ -130,6 +149,7 @@ SSD = {
             weighted_softmax=ANCHORWISE,
             weighted_sigmoid=ANCHORWISE,
             weighted_sigmoid_focal={"gamma": 2.0, "alpha": 0.0, **ANCHORWISE},
+            quality_focal={"gamma": 2.0},  # Ours.
         ),
         "hard_example_miner": {
             "num_hard_examples": 64,
@@ -141,7 +161,9 @@ SSD = {
         "classification_weight": 1.0,
         "localization_weight": 1.0,
     },
-    **_fixed("normalize_loss_by_num_matches", "freeze_batchnorm"),
+    "freeze_batchnorm": False,
+    "photo_class": PHOTO_CLASS,
+    **_fixed("normalize_loss_by_num_matches"),
     **_no_effect(inplace_batchnorm_update=False, encode_background_as_zeros=False),
 }
 FASTER_RCNN = {
@@ -179,6 +201,7 @@ FASTER_RCNN = {
     "second_stage_localization_loss_weight": 1.0,
     "second_stage_classification_loss_weight": 1.0,
     "clip_anchors_to_image": False,
+    "photo_class": PHOTO_CLASS,
     **_fixed("number_of_stages", "first_stage_atrous_rate", "first_stage_nms_score_threshold"),
     **_no_effect(
         inplace_batchnorm_update=False,
@@ -215,7 +238,8 @@ OPTIMIZER = {
     "adam_optimizer": {"learning_rate": RATE, "epsilon": 1e-8, "weight_decay": 0.0},  # `weight_decay` is ours.
     "rms_prop_optimizer": {"learning_rate": RATE, "momentum_optimizer_value": 0.9, "decay": 0.9, "epsilon": 1.0},
     "adagrad_optimizer": {"learning_rate": RATE},  # Ours.
-    **_no_effect(use_moving_average=True, moving_average_decay=0.9999),
+    "use_moving_average": True,
+    "moving_average_decay": 0.9999,
 }
 AUGMENTATION = OneOf({name: {f.name: f.default for f in dataclasses.fields(step)} for name, step in STEPS.items()})
 TRAIN_CONFIG = {
@@ -225,7 +249,10 @@ TRAIN_CONFIG = {
     "optimizer": OPTIMIZER,
     "later_stage": [{"from_share": 0.0, "optimizer": OPTIMIZER}],  # Ours.
     "gradient_clipping_by_norm": 0.0,
-    **_fixed("fine_tune_checkpoint", "use_bfloat16"),
+    "backbone_rate": 1.0,  # Ours.
+    "alternating_training": False,  # Ours.
+    "fine_tune_checkpoint": "",
+    "use_bfloat16": True,
     **_no_effect(
         max_number_of_boxes=100,
         unpad_groundtruth_tensors=True,
@@ -244,7 +271,7 @@ READER = {
     **_no_effect(name="", shuffle=True, shuffle_buffer_size=2048, num_readers=64, max_number_of_boxes=100),
 }
 EVAL_CONFIG = {
-    **_fixed("use_moving_averages"),
+    "use_moving_averages": False,
     "metrics_set": [""],
     **_no_effect(
         batch_size=1, num_examples=5000, num_visualizations=10, max_evals=0, include_metrics_per_category=False

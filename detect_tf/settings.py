@@ -26,7 +26,13 @@ class Backbone:
     style: Style
     width: float = 1.0
     min_depth: int = 8
+    neck: str = "single"  # A function in `backbones.necks`.
+    strides: tuple[int, ...] = (16,)  # Of the maps wanted, where the neck offers a choice.
     pyramid_depth: int = 64
+    pretrained: str = ""  # A model on Hugging Face, or a file.
+    norm_trains: bool = True
+    frozen_stride: int = 0  # Stages up to this stride do not train.
+    last_stride: int = 32  # Later stages are left out.
 
     def depth(self, channels: int) -> int:
         return max(round(channels * self.width), self.min_depth)
@@ -42,12 +48,36 @@ class AnchorGrid:
 
 
 @dataclass(frozen=True)
-class Matcher:
+class IouMatcher:
     """IoU from `positive` up is an object, below `negative` is background, and between them is ignored."""
 
     positive: float
     negative: float
     best_anchor_is_positive: bool
+
+
+@dataclass(frozen=True)
+class NearestMatcher:
+    anchors_per_shape: int
+    size_range: float  # A shape suits boxes up to this many times larger or smaller.
+
+
+Matcher = IouMatcher | NearestMatcher
+
+
+@dataclass(frozen=True)
+class Frame:
+    """The network's input. With `short_side`, photos keep their shape and are padded at the right and the bottom."""
+
+    size: tuple[int, int]  # Width and height.
+    short_side: int = 0
+
+    def fit(self, photo: tuple[int, int]) -> tuple[int, int]:
+        """The width and height that a photo takes up."""
+        if not self.short_side:
+            return self.size
+        scale = min(self.short_side / min(photo), min(self.size) / max(photo))
+        return max(round(photo[0] * scale), 1), max(round(photo[1] * scale), 1)
 
 
 @dataclass(frozen=True)
@@ -58,17 +88,25 @@ class Selection:
     nms_iou: float
     max_per_class: int
     max_total: int
+    vote_iou: float = 0.0  # A kept box becomes the score-weighted mean of those that overlap it this much.
+    views: int = 1  # How many of a photo's eight orientations are searched.
 
 
 @dataclass(frozen=True, kw_only=True)
 class Detector:
     classes: int
-    size: tuple[int, int]  # Input width and height.
+    frame: Frame
     backbone: Backbone
     anchors: tuple[AnchorGrid, ...]
     matcher: Matcher
     box_scales: tuple[float, float, float, float]  # x, y, width, height
     selection: Selection
+    photo_weight: float  # Of the loss on which classes the photo holds. 0 leaves that output out.
+    photo_power: float  # Scores are multiplied by the belief in their class, to this power.
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.frame.size
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,6 +119,7 @@ class Ssd(Detector):
     class_bias: float
     softmax: bool  # Otherwise a sigmoid per class.
     focal: tuple[float | None, float]  # α and γ; (None, 0) is plain cross-entropy.
+    quality: bool  # A positive's target is its box's IoU, not 1.
     hard_negatives: tuple[float, int, int] | None  # Per positive, at least, and most examples in a photo.
     smooth_l1_delta: float | None  # None for the GIoU loss.
     class_weight: float
@@ -89,7 +128,6 @@ class Ssd(Detector):
 
 @dataclass(frozen=True, kw_only=True)
 class FasterRcnn(Detector):
-    stride: int
     clip_anchors: bool
     rpn: Style
     rpn_depth: int
@@ -132,6 +170,11 @@ class Training:
     epochs: int
     stages: tuple[Stage, ...]
     augmentations: list[Step] = field(default_factory=list)
+    backbone_rate: float = 1.0  # Pretrained layers learn at this share of the rate.
+    average_decay: float = 0.0  # 0 for no weight averaging.
+    alternating: bool = False
+    mixed_precision: bool = True
+    fine_tune: Path | None = None
 
     def length(self, examples: int) -> int:
         return self.steps or int(np.ceil(self.epochs * examples / self.batch_size))

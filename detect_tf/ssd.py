@@ -8,6 +8,7 @@ from keras import layers, ops
 
 from detect_tf import anchors, losses, settings
 from detect_tf.layers import Tensor, activate, convolution, normalise
+from detect_tf.matching import BACKGROUND
 from detect_tf.network import Batch, Network
 from tools.errors import UserError
 
@@ -18,27 +19,28 @@ class Ssd(Network):
 
     def __init__(self, spec: settings.Ssd) -> None:
         super().__init__(spec)
-        pixels, maps = self.features()
+        maps = self.map_inputs()
         self.anchors = self.lay_anchors(maps)
-        self.body = keras.Model(pixels, _predict(maps, spec), name="body")
-        self.built = True
+        self.head = keras.Model(maps, _predict(maps, spec), name="head")
 
-    def loss_parts(self, batch: Batch) -> Sequence[Tensor]:
+    def loss_parts(self, maps: list[Tensor], batch: Batch) -> Sequence[Tensor]:
         """The first paper's equation 10: both losses over the number of positive anchors."""
         spec, labels = self.spec, batch["labels"]
-        logits, offsets = self.body(batch["pixels"], training=True)
+        logits, offsets = self.head(maps, training=True)
+        boxes = anchors.decode(offsets, self.anchors, spec.box_scales, ops)
+        overlaps, box_loss = losses.iou_and_giou_loss(boxes, batch["matched"])
         if spec.softmax:
             class_loss = losses.softmax_entropy(logits, labels)
         else:
             targets = ops.cast(labels[..., None] == ops.arange(1, spec.classes + 1, dtype="int32"), "float32")
+            if spec.quality:
+                targets *= ops.stop_gradient(overlaps)[..., None]
             class_loss = ops.sum(losses.sigmoid_focal(logits, targets, *spec.focal), axis=-1)
-        if spec.smooth_l1_delta is None:
-            box_loss = losses.giou(anchors.decode(offsets, self.anchors, spec.box_scales, ops), batch["matched"])
-        else:
+        if spec.smooth_l1_delta is not None:
             wanted = anchors.encode(batch["matched"], self.anchors, spec.box_scales, ops)
             box_loss = losses.smooth_l1(offsets - wanted, spec.smooth_l1_delta)
 
-        positive, negative = labels > 0, labels == anchors.BACKGROUND
+        positive, negative = labels > 0, labels == BACKGROUND
         if spec.hard_negatives:
             negative = losses.hardest_negatives(class_loss, labels, *spec.hard_negatives)
         matches = ops.maximum(losses.count(positive), 1.0)
@@ -47,8 +49,8 @@ class Ssd(Network):
             spec.box_weight * losses.total(box_loss, positive) / matches,
         )
 
-    def detect(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        logits, offsets = self.body(pixels, training=False)
+    def read(self, maps: list[Tensor]) -> tuple[Tensor, Tensor]:
+        logits, offsets = self.head(maps, training=False)
         scores = ops.softmax(logits)[..., 1:] if self.spec.softmax else ops.sigmoid(logits)
         return anchors.decode(offsets, self.anchors, self.spec.box_scales, ops)[:, :, None], scores
 
@@ -72,4 +74,4 @@ def _predict(maps: Sequence[Tensor], spec: settings.Ssd) -> tuple[Tensor, Tensor
         shapes = len(grid.shapes)
         logits.append(layers.Reshape((-1, columns))(layer(f"{owner}_classes", shapes * columns, spec.class_bias)(x)))
         offsets.append(layers.Reshape((-1, 4))(layer(f"{owner}_boxes", shapes * 4, 0.0)(x)))
-    return ops.concatenate(logits, axis=1), ops.concatenate(offsets, axis=1)
+    return ops.cast(ops.concatenate(logits, axis=1), "float32"), ops.cast(ops.concatenate(offsets, axis=1), "float32")

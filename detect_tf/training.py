@@ -6,14 +6,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import keras
 import numpy as np
 from tensorboard.summary import Writer
 
-from detect_tf import checkpoint, config, detector, inputs, settings
+from detect_tf import checkpoint, cluster, config, detector, engines, inputs, matching, settings, warm_start
 from detect_tf.checkpoint import BEST, LAST, Header
-from detect_tf.network import TOTAL
+from detect_tf.learner import Learner
+from detect_tf.network import TOTAL, Network
 from tools import ap, files
+from tools.boxes import Boxes
 from tools.errors import UserError
 from tools.progress import SAVE_SECONDS, Budget, crosses, say, share_bar
 from tools.records import Example
@@ -21,13 +22,12 @@ from tools.records import Example
 VALIDATIONS = 10  # Spread evenly over the schedule.
 TRAINING_PER_PAUSE = 4  # A validation is skipped rather than let it eat a short schedule.
 CURVE_POINTS = 200
+REPORTED_PHOTOS = 300
 
 
 def validate(model: detector.Detector, examples: Sequence[Example]) -> tuple[dict[str, float], float]:
     """mAP at several IoUs, and the score threshold with the best F1."""
-    side = 2 * max(model.network.spec.size)
-    found = model.detect((example.read_pixels(side) for example in examples), [(1, 1)] * len(examples))
-    matches = ap.match([example.boxes for example in examples], list(found), model.header.classes)
+    _, matches = model.score([example.read_pixels for example in examples], [example.boxes for example in examples])
     means = ap.mean_ap(matches).tolist()
     scores = {
         "mAP": float(np.mean(means)),
@@ -60,11 +60,23 @@ def read_validation(pipeline: settings.Pipeline, classes: Sequence[str]) -> list
     return examples
 
 
+def _anchor_report(network: Network, boxes: Sequence[Boxes]) -> str:
+    matcher, sample = network.spec.matcher, boxes[:: math.ceil(len(boxes) / REPORTED_PHOTOS)]
+    missed = sum(matching.unmatched(network.anchors, b.xyxy.astype(np.float32), matcher) for b in sample)
+    report = (
+        f"{len(network.anchors):,} anchors; {missed / max(sum(map(len, sample)), 1):.1%} of training boxes match none"
+    )
+    if not (missed and isinstance(matcher, settings.IouMatcher)):
+        return report
+    fate = "each takes its best anchor instead" if matcher.best_anchor_is_positive else "those are never learnt"
+    return f"{report} at IoU {matcher.positive:g}, and {fate}"
+
+
 class Job:
     """Training of one config in one folder, picked up from the folder's last checkpoint if it has one."""
 
     def __init__(self, pipeline: settings.Pipeline, folder: Path, seed: int = 0) -> None:
-        self.pipeline, self.folder = pipeline, folder
+        self.folder, started = folder, time.monotonic()
         classes = inputs.read_classes(pipeline)
         sources = inputs.read_sources(pipeline.train_inputs, classes)
         examples, self.validation = [e for source in sources for e in source], read_validation(pipeline, classes)
@@ -73,19 +85,38 @@ class Job:
             raise UserError(f"{leaked.record}: {leaked.name} is in the training records too, so validation would lie")
         labels = [[e.digest, e.boxes.xyxy.tolist(), e.boxes.names.tolist()] for e in examples + self.validation]
         self.header = Header(pipeline.text, classes, sorted(trained_on), files.digest([classes, len(examples), labels]))
+        self.writes = cluster.place().index == 0
 
-        keras.utils.set_random_seed(seed)
-        self.network = detector.build(pipeline)
+        boxes = inputs.framed_boxes(examples, pipeline.model.frame)
+        self.pipeline = pipeline = config.with_fitted_anchors(pipeline, Boxes.join(boxes))
+        self.header.config = pipeline.text
+        self.learner = Learner(pipeline, seed)
+        self.network = self.learner.network
         self.feed = inputs.Feed(self.network, sources, pipeline.train_inputs.weights, pipeline.training, classes, seed)
         self.length = pipeline.training.length(len(examples))
         self.writers: dict[Path, Writer] = {}
         if (folder / LAST).exists():
             self._resume()
         else:
-            self._start_stage(0)
+            self._warm_start()
+            say(_anchor_report(self.network, boxes))
+        self.setup_seconds = time.monotonic() - started
+
+    def _warm_start(self) -> None:
+        loaded: frozenset[str] = frozenset()
+        if earlier := self.pipeline.training.fine_tune:
+            seen = checkpoint.read_header(path := checkpoint.locate(earlier)).trained_on
+            if leaked := next((example for example in self.validation if example.digest in seen), None):
+                raise UserError(f"{path}: was trained on {leaked.name}, so validation on that photo would lie")
+            self.header.trained_on = sorted({*self.header.trained_on, *seen})
+            loaded, summary = warm_start.fine_tune(self.network, path, self.header.classes)
+            say(summary)
+        if self.pipeline.model.backbone.pretrained:
+            fresh = {name: variable for name, variable in self.learner.variables.items() if name not in loaded}
+            warm_start.load_pretrained(self.network.stack, fresh)
 
     def _resume(self) -> None:
-        stored, stages = checkpoint.read_header(path := self.folder / LAST), self.pipeline.training.stages
+        stored = checkpoint.read_header(path := self.folder / LAST)
         if stored.data != self.header.data:
             raise UserError(
                 f"{path}: was trained on other photos or labels than the present ones. Train into a new folder"
@@ -93,24 +124,11 @@ class Job:
         if config.parse(stored.config, str(path)).model != self.pipeline.model:
             raise UserError(f"{path}: its model differs from that of {self.pipeline.source}. Train into a new folder")
         self.header, stored.config = stored, self.pipeline.text
-        self._start_stage(min(stored.stage, len(stages) - 1))
-        detector.restore(self._state(), path)
-
-    def _start_stage(self, index: int) -> None:
-        stage, self.header.stage = self.pipeline.training.stages[index], index
-        optimizer = getattr(keras.optimizers, stage.optimizer)(learning_rate=0.0, **stage.options)
-        optimizer.exclude_from_weight_decay(var_names=["bias", "gamma", "beta", "scale"])
-        optimizer.build(self.network.trainable_variables)
-        self.network.compile(optimizer, jit_compile=self.network.jit_compile)
-
-    def _state(self) -> dict[str, Any]:
-        optimizer = self.network.optimizer
-        slots = {f"optimizer/{type(optimizer).__name__}/{index}": v for index, v in enumerate(optimizer.variables)}
-        return detector.named_weights(self.network) | slots
+        self.learner.resume(stored.stage, path)
 
     def _save(self, name: str) -> None:
-        variables = self._state() if name == LAST else detector.named_weights(self.network)
-        arrays = {key: variable.numpy() for key, variable in variables.items()}
+        self.header.stage = self.learner.stage
+        arrays = self.learner.state() if name == LAST else self.learner.weights()
         if not all(np.isfinite(array).all() for array in arrays.values()):
             raise self._diverged("the weights")
         checkpoint.save(self.folder / name, self.header, arrays)
@@ -124,7 +142,7 @@ class Job:
     def _validate(self) -> None:
         header = self.header
         if self.validation:
-            scores, header.min_score = validate(detector.Detector(self.network, header), self.validation)
+            scores, header.min_score = validate(detector.Detector(self.learner.for_use(), header), self.validation)
             header.validations.append({"step": header.step, **scores})
             log(self.folder / "eval", header.step, evaluation_tags(scores), self.writers)
         if not self.validation or header.best is header.validations[-1]:
@@ -143,7 +161,7 @@ class Job:
         `spent` is the seconds of `minutes` that went on preparation.
         """
         if not self.header.step:
-            self.header.preparation = spent
+            self.header.preparation = spent + self.setup_seconds
         if minutes:
             minutes = max(minutes - self.header.preparation / 60, minutes / 2)
         self.length = max(self.length, stop_at or 0)
@@ -156,45 +174,52 @@ class Job:
         return self.header
 
     def _loop(self, budget: Budget, stop_at: float, save_every: int) -> None:
-        header, stages = self.header, self.pipeline.training.stages
-        share, recent, saved_at, validate_from = budget.share(header.step), [], budget.seconds, 0.0
+        header, agree = self.header, engines.current().agree
+        share, recent, saved_at, validate_from = agree(budget.share(header.step)), [], budget.seconds, 0.0
         if share >= 1 or header.step >= stop_at:
             return say(f"{self.folder} has finished its {header.step} steps")
         if header.step:
             say(f"Resuming {self.folder} at step {header.step}")
         with share_bar(f"Training {self.folder.resolve().name}", share) as bar:
+            started = time.monotonic()
             for batch, names in self.feed.batches(header.step):
-                started = time.monotonic()
-                if (index := sum(stage.start <= share for stage in stages) - 1) != header.stage:
-                    self._start_stage(index)
-                rate = stages[index].learning_rate(share * self.length)
-                self.network.optimizer.learning_rate.assign(rate)
-                losses = self.network.step(batch)
+                fed = time.monotonic()
+                losses = self.learner.step(batch, header.step, share, self.length)
                 if not math.isfinite(losses[TOTAL]):
                     raise self._diverged(f"the loss on {', '.join(names)}")
-                recent.append(losses | {"learning_rate": rate, "steps_per_sec": 1 / (time.monotonic() - started)})
+                took = time.monotonic() - started
+                recent.append(losses | {"steps_per_sec": 1 / took, "input_wait_share": (fed - started) / took})
 
                 header.step += 1
-                before, share = share, budget.share(header.step)
+                before, share = share, agree(budget.share(header.step))
                 done = share >= 1 or header.step >= stop_at
                 if done or crosses(before, share, CURVE_POINTS):
-                    means = {tag: float(np.mean([row[tag] for row in recent])) for tag in recent[0]}
-                    header.curve.append({"step": header.step, **means})
-                    log(self.folder / "train", header.step, means, self.writers)
-                    best = f", best val mAP50 {header.best['mAP50']:.3f}" if header.best else ""
-                    bar.set_postfix_str(f"step {header.step}, loss {means[TOTAL]:.3f}{best}", refresh=False)
+                    bar.set_postfix_str(self._note(recent), refresh=False)
                     recent.clear()
                 due, paused_at = crosses(before, share, VALIDATIONS), budget.seconds
-                if validated := done or (due and paused_at >= validate_from):
+                if validated := self.writes and (done or (due and paused_at >= validate_from)):
                     self._validate()
-                if validated or header.step % save_every == 0 or budget.seconds > saved_at + SAVE_SECONDS:
+                if self.writes and (validated or header.step % save_every == 0 or paused_at > saved_at + SAVE_SECONDS):
                     header.seconds = saved_at = budget.seconds
                     self._save(LAST)
+                if validated and budget.minutes and not validate_from:  # Leave time for the last validation.
+                    budget.minutes = max(budget.minutes - (budget.seconds - paused_at) / 60, budget.minutes / 2)
                 if validated:
                     validate_from = budget.seconds + TRAINING_PER_PAUSE * (budget.seconds - paused_at)
+                started = time.monotonic()
                 bar.update(share - before)
                 if done:
+                    agree(0.0)  # No worker leaves before the last checkpoint is written.
                     return None
+
+    def _note(self, recent: list[dict[str, float]]) -> str:
+        """Log the means of recent steps, and return a line for the progress bar."""
+        header, means = self.header, {tag: float(np.mean([row[tag] for row in recent])) for tag in recent[0]}
+        header.curve.append({"step": header.step, **means})
+        if self.writes:
+            log(self.folder / "train", header.step, means, self.writers)
+        best = f", best val mAP50 {header.best['mAP50']:.3f}" if header.best else ""
+        return f"step {header.step}, loss {means[TOTAL]:.3f}{best}"
 
 
 def train(pipeline: settings.Pipeline, folder: Path, seed: int = 0, **length: Any) -> Header:
@@ -203,6 +228,6 @@ def train(pipeline: settings.Pipeline, folder: Path, seed: int = 0, **length: An
     if best := header.best:
         scores = f"mAP50 {best['mAP50']:.3f} (mAP70 {best['mAP70']:.3f})"
         say(f"Best validation {scores} at step {best['step']} of {header.step}")
-    else:
+    elif cluster.place().index == 0:
         say("There are no validation photos, so the last checkpoint is taken as the best")
     return header

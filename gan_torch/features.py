@@ -14,7 +14,7 @@ from torch.nn import functional
 
 from gan_torch import inception
 from gan_torch.trainer import best_device
-from tools.errors import UserError
+from tools import hub
 
 INCEPTION = "timm/inception_v3.tv_in1k"
 BATCH = 16
@@ -38,14 +38,7 @@ class Features:
 
 
 def pretrained() -> Features:
-    import huggingface_hub
-
-    try:
-        path = huggingface_hub.hf_hub_download(INCEPTION, "model.safetensors")
-    except Exception as error:  # The hub passes on the errors of whichever HTTP library it uses.
-        raise UserError(
-            f"{INCEPTION}: could not be downloaded ({type(error).__name__}). `--features random` needs no download"
-        ) from None
+    path = hub.weights(INCEPTION, "`--features random` needs no download")
     weights = safetensors.torch.load_file(path, str(best_device()))
     name = f"Inception-v3 ({INCEPTION}; not the 2015 weights behind published FID)"
     return Features(name, 299, functools.partial(inception.features, weights))

@@ -52,7 +52,7 @@ def precision_recall(matches: dict[str, ap.Matches]) -> bytes:
     return _png(figure)
 
 
-def confusion(counts: Sequence[Sequence[int]], classes: Sequence[str]) -> bytes:
+def confusion(counts: Sequence[Sequence[int]], classes: Sequence[str], title: str, nothing: str) -> bytes:
     side, table = min(3.2 + 0.45 * len(classes), 20), np.array(counts)
     figure, panel = _panels(1, side + 0.8, side)
     shares = table / np.maximum(table.sum(1, keepdims=True), 1)
@@ -62,9 +62,9 @@ def confusion(counts: Sequence[Sequence[int]], classes: Sequence[str]) -> bytes:
             panel.text(
                 column, row, count, ha="center", va="center", color="white" if shares[row, column] > 0.5 else "black"
             )
-    panel.set_xticks(range(len(table)), [*classes, "missed"], rotation=30, ha="right")
+    panel.set_xticks(range(len(table)), [*classes, nothing], rotation=30, ha="right")
     panel.set_yticks(range(len(table)), [*classes, "no lesion"])
-    panel.set(xlabel="detected as", ylabel="truth")
+    panel.set(xlabel="detected as", ylabel="truth", title=title)
     return _png(figure)
 
 

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 NOT_FOR_TABLES = photos.SUFFIXES | {".xml", ".json", ".safetensors"}
 PICTURE_SIDE = 1600
+MAP_SIDE = 640
 CHUNK = 16
 NAMED_PHOTOS = 20  # With more, only totals are printed.
 
@@ -40,7 +41,7 @@ def gather(paths: Sequence[Path]) -> dict[str, Path]:
 
 
 def detect(
-    detector: "Detector", named: dict[str, Path], table: Path, out: Path | None, min_score: float | None
+    detector: "Detector", named: dict[str, Path], table: Path, out: Path | None, min_score: float | None, maps: bool
 ) -> None:
     """Files that cannot be read are reported at the end, after the others' results are safe."""
     min_score = detector.header.min_score if min_score is None else min_score
@@ -55,7 +56,7 @@ def detect(
                 counts = ", ".join(f"{count} {kind}" for kind, count in Counter(boxes.names).items())
                 tqdm.write(f"{name}: {counts or 'nothing found'}")
             if out:
-                _save_picture(out, name, picture, boxes, detector.header.classes)
+                _save_pictures(out, name, picture, boxes, detector, maps)
         tables.write_csv(table, ["file", "class", "score", *voc.CORNERS], rows)
     summary = ", ".join(f"{count} {kind}" for kind, count in diagnoses.most_common()) or "none"
     print(f"Photos by their best box, from a score of {min_score:g}: {summary}")
@@ -80,8 +81,16 @@ def _found(
         yield from zip(chunk, chunk.values(), found, strict=True)
 
 
-def _save_picture(out: Path, name: str, picture: photos.Picture, boxes: Boxes, classes: Sequence[str]) -> None:
-    small = photos.limit(picture.pixels, PICTURE_SIDE)
+def _save_pictures(
+    out: Path, name: str, picture: photos.Picture, boxes: Boxes, detector: "Detector", maps: bool
+) -> None:
+    small, classes = photos.limit(picture.pixels, PICTURE_SIDE), detector.header.classes
     drawn = drawing.draw(small, boxes.resized(picture.size, photos.size_of(small)), classes)
     inside = [part for part in Path(name).parts if part not in ("..", Path(name).anchor)]
     files.write(out / f"{Path(*inside)}.boxes.jpg", photos.jpeg(drawn, 88))
+    if maps:
+        from detect_tf import activation
+
+        small = photos.limit(small, MAP_SIDE)
+        drawn = drawing.activations(small, activation.maps(detector, small), classes)
+        files.write(out / f"{Path(*inside)}.maps.jpg", photos.jpeg(drawn, 88))

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from detect_tf.detector import Detector
 
 SHOWN_SIDE = 300
+SHOWN_CLASSES = 6
 
 
 @dataclass(frozen=True)
@@ -83,10 +84,14 @@ def unseen(cases: list[Case], header: Header) -> list[Case]:
 
 @dataclass(frozen=True)
 class Evaluation:
-    header: Header
+    detector: "Detector"
     cases: Sequence[Case]
     found: list[Boxes]
     matches: dict[str, ap.Matches]
+
+    @property
+    def header(self) -> Header:
+        return self.detector.header
 
     @functools.cached_property
     def scores(self) -> dict[str, Any]:
@@ -95,18 +100,26 @@ class Evaluation:
             return {"boxes": int(boxes)} | {name: float(value) if boxes else None for name, value in named.items()}
 
         truth, header = [case.truth for case in self.cases], self.header
+        leaves = ap.photo_confusion(truth, self.found, header.classes, header.min_score)
+        counts = zip(header.classes, leaves.diagonal().tolist(), leaves.sum(1).tolist(), strict=False)
+        right = {name: {"photos": count, "diagnosis": hits / count if count else None} for name, hits, count in counts}
         return {
             "photos": len(truth),
             "mean": row(ap.mean_ap(self.matches), sum(map(len, truth))),
-            "classes": {name: row(m.precision().mean(1), m.truths.sum()) for name, m in self.matches.items()},
-            "diagnosis": ap.diagnosis(truth, self.found),
+            "classes": {
+                name: row(m.precision().mean(1), m.truths.sum()) | right[name] for name, m in self.matches.items()
+            },
+            "diagnosis": ap.diagnosis(leaves),
             "min_score": header.min_score,
             "confusion": ap.confusion(truth, self.found, header.classes, header.min_score).tolist(),
+            "photo_confusion": leaves.tolist(),
         }
 
     def table(self) -> str:
         rows = [[name, *row.values()] for name, row in [*self.scores["classes"].items(), ("mean", self.scores["mean"])]]
-        table = tabulate(rows, ["class", "boxes", "AP50", "AP70", "AP50:95"], floatfmt=".3f", missingval="-")
+        table = tabulate(
+            rows, ["class", "boxes", "AP50", "AP70", "AP50:95", "photos", "diagnosis"], floatfmt=".3f", missingval="-"
+        )
         return f"{table}\nCOCO's protocol on {len(self.cases)} photos. Right diagnosis: {self.scores['diagnosis']:.1%}"
 
     def examples(self, count: int = 12) -> list[tuple[str, np.ndarray, np.ndarray]]:
@@ -121,10 +134,35 @@ class Evaluation:
             pictures.append((case.name, truth, drawing.draw(pixels, confident, names)))
         return pictures
 
+    def activations(self) -> np.ndarray:
+        """A row for the first photo of each class, whatever its result: the photo, then the classes' maps."""
+        from detect_tf import activation
+
+        firsts, rows = {case.truth.commonest(): case for case in reversed(self.cases)}, []
+        for name in [name for name in self.header.classes if name in firsts][:SHOWN_CLASSES] or [*firsts]:
+            pixels, size = photos.limit(firsts[name].read(2 * SHOWN_SIDE), 2 * SHOWN_SIDE), (SHOWN_SIDE, SHOWN_SIDE)
+            heats = np.stack([photos.resize(heat, *size) for heat in activation.maps(self.detector, pixels)])
+            row = drawing.activations(small := photos.resize(pixels, *size), heats, self.header.classes)
+            row[:, :SHOWN_SIDE] = drawing.draw(
+                small, firsts[name].truth.resized((1, 1), size), self.header.classes, False
+            )
+            rows.append(row)
+        return np.vstack(rows)
+
+    def confusions(self) -> dict[str, bytes]:
+        return {
+            "confusion": charts.confusion(self.scores["confusion"], self.header.classes, "Boxes", "missed"),
+            "photo_confusion": charts.confusion(
+                self.scores["photo_confusion"], self.header.classes, "Photos", "nothing"
+            ),
+        }
+
     def save(self, folder: Path) -> None:
         files.write_json(folder / "scores.json", self.scores)
         files.write(folder / "precision_recall.png", charts.precision_recall(self.matches))
-        files.write(folder / "confusion.png", charts.confusion(self.scores["confusion"], self.header.classes))
+        for name, chart in self.confusions().items():
+            files.write(folder / f"{name}.png", chart)
+        drawing.save_sheet(folder / "activations.png", self.activations())
         files.write(folder / "learning.png", charts.learning({"model": self.header}))
         _, truths, founds = zip(*self.examples(6), strict=True)
         drawing.save_sheet(
@@ -133,8 +171,5 @@ class Evaluation:
 
 
 def evaluate(detector: "Detector", cases: Sequence[Case]) -> Evaluation:
-    side = 2 * max(detector.network.spec.size)
-    found = list(detector.detect(in_threads("Scoring", lambda case: case.read(side), cases), [(1, 1)] * len(cases)))
-    return Evaluation(
-        detector.header, cases, found, ap.match([case.truth for case in cases], found, detector.header.classes)
-    )
+    read = functools.partial(in_threads, "Scoring")
+    return Evaluation(detector, cases, *detector.score([c.read for c in cases], [c.truth for c in cases], read))

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+DEFAULT_DETECTOR = "ssd_resnet18"
+
 
 @dataclass(frozen=True)
 class Preset:
@@ -14,8 +16,8 @@ class Preset:
 
 
 PRESETS = {
-    "cpu": Preset(("frcnn_light",), "cpu"),
-    "gpu": Preset(("frcnn_light",), "gpu"),
+    "cpu": Preset((DEFAULT_DETECTOR,), "cpu"),
+    "gpu": Preset((DEFAULT_DETECTOR,), "gpu"),
     "paper": Preset(("frcnn_zf_paper", "ssd_vgg16_paper"), "paper", count=50_001, threshold=100, top_up=False),
     "demo": Preset(("ssd_demo",), "demo", features="random"),
 }

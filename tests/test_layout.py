@@ -19,7 +19,8 @@ FORBIDDEN = {
 
 @pytest.mark.parametrize("package", FORBIDDEN)
 def test_imports_point_one_way(package):
-    nodes = [node for path in (ROOT / package).rglob("*.py") for node in ast.walk(ast.parse(path.read_bytes()))]
+    paths = [path for path in (ROOT / package).rglob("*.py") if path.stem not in FRAMEWORKS]  # But for the engines.
+    nodes = [node for path in paths for node in ast.walk(ast.parse(path.read_bytes()))]
     names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
     names += [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
     assert not {name.partition(".")[0] for name in names} & FORBIDDEN[package]

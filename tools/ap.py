@@ -90,11 +90,23 @@ def confusion(truth: Sequence[Boxes], found: Sequence[Boxes], classes: Sequence[
     return counts
 
 
-def diagnosis(truth: Sequence[Boxes], found: Sequence[Boxes]) -> float:
-    """The share of photos with boxes whose best detection is of their commonest true class."""
-    pairs = [(true, boxes) for true, boxes in zip(truth, found, strict=True) if len(true)]
-    right = [len(boxes) > 0 and boxes.names[boxes.scores.argmax()] == true.commonest() for true, boxes in pairs]
-    return float(np.mean(right)) if right else 0.0
+def photo_confusion(
+    truth: Sequence[Boxes], found: Sequence[Boxes], classes: Sequence[str], min_score: float
+) -> np.ndarray:
+    """Photos by [commonest true class, class of the best detection]. The last row and column are for no box.
+
+    `min_score` applies to photos without a true box: those are right only if nothing reaches it.
+    """
+    index, counts = {name: i for i, name in enumerate(classes)}, np.zeros((len(classes) + 1,) * 2, int)
+    for true, boxes in zip(truth, found, strict=True):
+        boxes = boxes if len(true) else boxes[boxes.scores >= min_score]
+        counts[index.get(true.commonest() or "", -1), index[boxes.names[boxes.scores.argmax()]] if boxes else -1] += 1
+    return counts
+
+
+def diagnosis(counts: np.ndarray) -> float:
+    """From `photo_confusion`: the share of photos with boxes whose best detection is of their commonest class."""
+    return float(counts.diagonal()[:-1].sum() / max(counts[:-1].sum(), 1))
 
 
 def gain_interval(

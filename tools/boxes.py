@@ -56,12 +56,7 @@ class Boxes:
 
     def oriented(self, orientation: int, width: float, height: float) -> "Boxes":
         """The boxes after `orient` on their picture."""
-        x0, y0, x1, y1 = self.xyxy.T
-        if orientation & MIRROR:
-            x0, x1 = width - x1, width - x0
-        if orientation & FLIP:
-            y0, y1 = height - y1, height - y0
-        return self.moved(np.stack([y0, x0, y1, x1] if orientation & TRANSPOSE else [x0, y0, x1, y1], 1))
+        return self.moved(oriented(self.xyxy, orientation, width, height))
 
     def commonest(self) -> str | None:
         return Counter(self.names).most_common(1)[0][0] if len(self) else None
@@ -74,6 +69,15 @@ MIRROR, FLIP, TRANSPOSE = 1, 2, 4
 def orient(pixels: np.ndarray, orientation: int) -> np.ndarray:
     pixels = pixels[:: -1 if orientation & FLIP else 1, :: -1 if orientation & MIRROR else 1]
     return pixels.swapaxes(0, 1) if orientation & TRANSPOSE else pixels
+
+
+def oriented(xyxy: np.ndarray, orientation: int, width: float, height: float) -> np.ndarray:
+    x0, y0, x1, y1 = np.moveaxis(xyxy, -1, 0)
+    if orientation & MIRROR:
+        x0, x1 = width - x1, width - x0
+    if orientation & FLIP:
+        y0, y1 = height - y1, height - y0
+    return np.stack([y0, x0, y1, x1] if orientation & TRANSPOSE else [x0, y0, x1, y1], -1)
 
 
 def area(xyxy: Any) -> Any:

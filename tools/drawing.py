@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
+import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
@@ -41,6 +42,25 @@ def draw(pixels: np.ndarray, boxes: Boxes, classes: Sequence[str], scores: bool 
         corner = (4, image.height - (row + 1) * (size + 4))
         pen.text(corner, text, colour, _font(size), stroke_width=2, stroke_fill="black")
     return np.asarray(image)
+
+
+def glow(pixels: np.ndarray, heat: np.ndarray) -> np.ndarray:
+    """`heat` [H, W], from 0 to 1, in colour over the picture in grey."""
+    strength = np.sqrt(heat.clip(0, 1))
+    colours = cv2.applyColorMap((255 * strength).astype(np.uint8), cv2.COLORMAP_INFERNO)[..., ::-1]
+    share = np.minimum(1.5 * strength, 0.75)[..., None]
+    return (share * colours + (1 - share) * 0.8 * pixels.mean(2, keepdims=True)).astype(np.uint8)
+
+
+def activations(pixels: np.ndarray, heats: np.ndarray, classes: Sequence[str], most: int = 5) -> np.ndarray:
+    """The picture, and beside it the maps of the classes with the most evidence, in the classes' own order."""
+    panels = [pixels]
+    for index in np.sort(np.argsort(-heats.max((1, 2)))[:most]):
+        image = Image.fromarray(glow(pixels, heats[index]))
+        caption = f"{classes[index]} {heats[index].max():.2f}"
+        ImageDraw.Draw(image).text((4, 3), caption, "white", _font(14), stroke_width=2, stroke_fill="black")
+        panels.append(np.asarray(image))
+    return np.hstack(panels)
 
 
 def sheet(rows: Sequence[tuple[str, Sequence[np.ndarray]]], cell: int = 128) -> np.ndarray:

@@ -27,6 +27,7 @@ class Example:
     digest: str  # Of the photo's own file, where the record says; else of the encoded image.
     synthetic: bool
     scene: int
+    size: tuple[int, int]  # Width and height.
 
     def read_pixels(self, at_least: int | None = None) -> np.ndarray:
         _, features = next(tfrecord.read(self.record, self.offset))
@@ -86,7 +87,10 @@ def read(path: Path, classes: Sequence[str]) -> list[Example]:
             continue
         digest = features.get("image/photo_sha256", [b""])[0].decode() or files.digest(features["image/encoded"][0])
         synthetic, scene = features.get("image/synthetic", [0])[0], features.get("image/scene", [index])[0]
-        examples.append(Example(path, offset, name, boxes, digest, bool(synthetic), scene))
+        size = (features.get("image/width") or [0])[0], (features.get("image/height") or [0])[0]
+        if min(size) <= 0:  # The API does not insist on these two keys.
+            size = photos.decode(features["image/encoded"][0], f"{path}: {name}", at_least=1).size
+        examples.append(Example(path, offset, name, boxes, digest, bool(synthetic), scene, size))
     if problems:
         raise UserError(listing(f"{path}: {len(problems)} bad example(s)", problems))
     return examples

@@ -8,6 +8,7 @@ import click
 
 from detect_tf import start_quietly
 from riceleaf.commands import options
+from riceleaf.presets import DEFAULT_DETECTOR
 from tools.errors import UserError, require
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ def _load(model: Path) -> "Detector":
 @click.command()
 @options.split_data
 @options.out("the model, its records and its logs. Running again resumes")
-@click.option("--config", "name", default="frcnn_light", help="A shipped config's name, or a pipeline.config file.")
+@click.option("--config", "name", default=DEFAULT_DETECTOR, help="A shipped config's name, or a pipeline.config file.")
 @options.minutes
 @click.option("--steps", type=options.COUNT, help="Fit the whole schedule into this many steps.")
 def train(out: Path, name: str, minutes: float | None, steps: int | None, **reading: Any) -> None:
@@ -78,7 +79,7 @@ def train(out: Path, name: str, minutes: float | None, steps: int | None, **read
 def evaluate(
     model: Path, data: tuple[Path, ...], split: tuple[Path, ...], on: str, out: Path | None, **reading: Any
 ) -> None:
-    """AP per class, the confusion matrix and curves, on MODEL's own test photos or on DATA."""
+    """AP and diagnoses per class, with pictures, on MODEL's own test photos or on DATA."""
     detector = _load(model)
     from riceleaf import evaluation
     from tools import files
@@ -92,7 +93,7 @@ def evaluate(
     options.keep_apart(out := out or folder / "evaluation", data)
     with files.output_folder(out):
         result.save(out)
-    click.echo(f"{result.table()}\nCurves, the confusion matrix and examples are in {out}")
+    click.echo(f"{result.table()}\nCurves, confusion matrices, activation maps and examples are in {out}")
 
 
 @click.command()
@@ -101,6 +102,7 @@ def evaluate(
 @click.option("--csv", "table", type=options.PATH, help="For the boxes. [default: OUT/detections.csv]")
 @options.out("photos with their boxes drawn. [default: ./detections]", required=False)
 @click.option("--no-pictures", is_flag=True, help="Write only the CSV.")
+@click.option("--activation-maps", is_flag=True, help="Also draw where the evidence for each class lies.")
 @min_score
 def detect(
     paths: tuple[Path, ...],
@@ -108,6 +110,7 @@ def detect(
     table: Path | None,
     out: Path | None,
     no_pictures: bool,
+    activation_maps: bool,
     min_score: float | None,
 ) -> None:
     """Find lesions in photos, or in folders of them."""
@@ -117,7 +120,10 @@ def detect(
     options.keep_apart(out := out or Path("detections"), tuple(path for path in paths if path.is_dir()))
     if table and (table.is_dir() or table.suffix.lower() in detection.NOT_FOR_TABLES):
         raise UserError(f"{table}: --csv needs the name of a CSV file")
-    detection.detect(_load(model), named, table or out / "detections.csv", None if no_pictures else out, min_score)
+    if no_pictures and activation_maps:
+        raise UserError("--activation-maps draws pictures, so it cannot go with --no-pictures")
+    table = table or out / "detections.csv"
+    detection.detect(_load(model), named, table, None if no_pictures else out, min_score, activation_maps)
 
 
 @click.command()

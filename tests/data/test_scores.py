@@ -56,7 +56,16 @@ def test_confusion_counts_hits_mix_ups_misses_and_false_alarms():
     rows = [("a", 0, 0, 10, 10), ("b", 20, 0, 30, 10), ("a", 60, 0, 70, 10), ("b", 40, 0, 50, 10)]
     found = as_boxes(rows, [0.9, 0.8, 0.7, 0.1])
     assert ap.confusion([truth], [found], ["a", "b"], 0.5).tolist() == [[1, 1, 0], [0, 0, 1], [1, 0, 0]]
-    assert ap.diagnosis([truth, truth, Boxes.of()], [found, Boxes.of(), found]) == 0.5
+
+
+def test_photos_are_diagnosed_by_their_best_box():
+    box = (0, 0, 9, 9)
+    mostly_a, only_b = as_boxes([("a", *box), ("b", *box), ("a", *box)]), as_boxes([("b", *box)])
+    faint_a, clear_b = as_boxes([("b", *box), ("a", *box)], [0.1, 0.2]), as_boxes([("b", *box)], [0.9])
+    truth = [mostly_a, mostly_a, only_b, only_b, Boxes.of(), Boxes.of()]
+    counts = ap.photo_confusion(truth, [faint_a, clear_b, clear_b, Boxes.of(), faint_a, clear_b], ["a", "b"], 0.5)
+    assert counts.tolist() == [[1, 1, 0], [0, 1, 1], [0, 1, 1]]
+    assert ap.diagnosis(counts) == 0.5
 
 
 def test_the_best_threshold_parts_right_boxes_from_wrong_ones():

@@ -15,7 +15,7 @@ GEOMETRIC = [
     augment.Rotation(1, 180),
     augment.Crop(min_object_covered=0.1),
     augment.SsdCrop(),
-    augment.ScaleJitter(1, 96, 0.5, 2),
+    augment.ScaleJitter(1, 96, 0.5, 2, 0.4),
 ]
 COLOURS = [
     augment.Blur,
@@ -25,6 +25,8 @@ COLOURS = [
     augment.Contrast,
     augment.Saturation,
     augment.Hue,
+    augment.WhiteBalance,
+    augment.JpegQuality,
 ]
 
 
@@ -78,6 +80,39 @@ def test_mixing_keeps_both_photos_boxes_on_their_pixels():
     assert boxes.names.tolist() == ["own", "other"]
     ys, xs = np.nonzero(pixels[..., 0] > pixels.max() / 2)
     assert boxes.xyxy[1].tolist() == [xs.min(), ys.min(), xs.max() + 1, ys.max() + 1]
+
+
+@given(seed=st.integers(0, 10**6))
+def test_a_mosaic_has_each_photos_boxes_on_that_photos_paint(seed):
+    def photo(shade):
+        pixels, boxes = painted(rng)
+        pixels = np.where(pixels.any(2, keepdims=True), shade, 0).repeat(3, 2).astype(np.uint8)
+        return Sample(pixels, boxes.renamed(dict.fromkeys("012", str(shade))))
+
+    rng, shades = np.random.default_rng(seed), iter([100, 150, 200])
+    pixels, boxes = augment.Mosaic(1)(photo(50), rng, lambda: photo(next(shades)))
+    assert set(boxes.names) == {"50", "100", "150", "200"}
+    for name, (x0, y0, x1, y1) in zip(boxes.names, boxes.xyxy.astype(int), strict=True):
+        assert (pixels[y0:y1, x0:x1] == int(name)).all()
+
+
+def test_sevenfold_gives_the_second_papers_seven_versions():
+    before, rng = Sample(texture(0) // 2, as_boxes([("a", 1, 2, 30, 40)])), np.random.default_rng(0)
+    plain, expected = before.pixels.astype(float), [1, 2, 30, 40]
+    versions = [
+        (plain, expected),
+        (plain * 1.3, expected),
+        (plain * 0.7, expected),
+        (plain[:, ::-1], [130, 2, 159, 40]),
+        (plain[::-1], [1, 80, 30, 118]),
+        (plain[::-1, ::-1], [130, 80, 159, 118]),
+    ]
+    kinds = []
+    for _ in range(210):
+        pixels, boxes = augment.Sevenfold()(before, rng, None)
+        kinds.append(next((k for k, (version, _) in enumerate(versions) if np.abs(pixels - version).max() < 1), 6))
+        assert boxes.xyxy[0].tolist() == versions[kinds[-1] % 6][1]
+    assert np.bincount(kinds, minlength=7).min() > 15
 
 
 @pytest.mark.parametrize("step", COLOURS)

@@ -1,5 +1,5 @@
 import pytest
-from helpers import SHARED, edited, needs_shared
+from helpers import edited
 
 from detect_tf import config
 from tools import label_map
@@ -20,7 +20,10 @@ from tools.errors import UserError
         ("ssd_light_fpn_keras", "ssd_inception_v2", "'ssd_inception_v2' is not supported"),
         ("batch_size: 8", "batch_size: eight", "integer"),
         ("batch_size: 8", "batch_size: 0", "batch_size must be above 0"),
-        ("batch_size: 8", 'fine_tune_checkpoint: "ckpt-0"', "fine_tune_checkpoint is supported only as empty"),
+        ("batch_size: 8", "alternating_training: true", "for Faster R-CNN only"),
+        ("depth_multiplier: 1", 'pretrained_weights: "timm/x"', "exist only for vgg16"),
+        ("depth_multiplier: 1", "frozen_stride: 4", "needs pretrained_weights"),
+        ("depth_multiplier: 1", "last_stride: 8", "must be 16 or 32"),
         ("probability: 0.05", "probability: 5", "probability must be at most 1"),
         ("scale_min: 0.7", "scale_min: 1.7", "scale_min is above scale_max"),
         ("gamma: 2", "gamma: nan", "gamma cannot be nan"),
@@ -72,10 +75,12 @@ def test_learning_rate_schedules(schedule, rates):
     assert [rate(step) for step in (0, 10, 20, 30)] == pytest.approx(rates)
 
 
-@needs_shared
-def test_a_config_from_the_object_detection_api_is_read_unchanged():
-    model = config.load(SHARED / "configs/frcnn_zf.config").model
-    assert (model.backbone.name, len(model.anchors[0].shapes), model.crop_size, model.head_units) == ("zf", 9, 12, 4096)
+def test_the_second_papers_config_has_its_recipe():
+    training = config.load(config.locate("frcnn_sgd_paper")).training
+    [stage], [step] = training.stages, training.augmentations
+    assert (training.batch_size, training.steps, training.alternating) == (1, 50965, True)
+    assert (stage.optimizer, stage.options["momentum"], stage.learning_rate(0)) == ("SGD", 0.9, 0.0002)
+    assert type(step).__name__ == "Sevenfold"
 
 
 def test_label_maps_keep_any_name_and_refuse_gaps(tmp_path):

@@ -1,14 +1,14 @@
 """The two detectors learn. This file also runs on the oldest TensorFlow and Keras that are supported."""
 
 import re
-from dataclasses import replace
 
 import numpy as np
 import pytest
 from helpers import CASES, edited
+from jobs import job
 
-from detect_tf import config, detector, settings, training
-from tools import dataset, label_map, records
+from detect_tf import detector, training
+from tools import dataset, records
 
 NARROW = {
     "ssd_vgg16_paper": {"depth_multiplier": 0.08, "height": 96, "width": 96},
@@ -16,21 +16,6 @@ NARROW = {
                        "first_stage_box_predictor_depth": 48, "first_stage_max_proposals": 64,
                        "scales": [0.08, 0.14, 0.25], "second_stage_batch_size": 32},
 }  # fmt: skip
-
-
-def job(folder, text, chosen, batch=1, rate=None, augment=False):
-    """Training on `chosen` photos, with no validation."""
-    classes = dataset.class_names(chosen) or ["blast"]
-    records.write(folder / "train.record", chosen, classes)
-    label_map.write(folder / "label_map.pbtxt", classes)
-    (folder / "template.config").write_text(text)
-    pipeline = config.parse(config.for_records(folder / "template.config", len(classes), folder), "test")
-    plan = replace(
-        pipeline.training, batch_size=batch, steps=1, augmentations=pipeline.training.augmentations * augment
-    )
-    if rate:
-        plan = replace(plan, stages=(settings.Stage(0, "Adam", {}, lambda share: rate * min(1, 3 - 3 * share)),))
-    return training.Job(replace(pipeline, training=plan, eval_inputs=None), folder / "model")
 
 
 @pytest.mark.parametrize("name", NARROW)
@@ -51,7 +36,7 @@ def test_a_paper_config_takes_steps_at_full_size(tmp_path, leaf_photos, name, an
     network = full.network
     assert len(network.anchors) == anchors
     if name.startswith("ssd"):
-        assert [network.body.get_layer(f"head{level}_boxes").output.shape[1] for level in range(6)] == [
+        assert [network.head.get_layer(f"head{level}_boxes").output.shape[1] for level in range(6)] == [
             38,
             19,
             10,
@@ -63,14 +48,11 @@ def test_a_paper_config_takes_steps_at_full_size(tmp_path, leaf_photos, name, an
         assert network.head.get_layer("roi_pool").output.shape[1:] == (7, 7, 256)
         assert [output.shape[1] for output in network.head.outputs] == [3 + 1, 4 * 3]
     kernels = {
-        key: w
-        for key, w in detector.named_weights(network).items()
-        if key.startswith(("conv1/", "conv1_", "conv3", "fc7"))
+        key: w for key, w in network.named_weights().items() if key.startswith(("conv1/", "conv1_", "conv3", "fc7"))
     }
     before = {key: weight.numpy() for key, weight in kernels.items()}
-    network.optimizer.learning_rate.assign(0.01)
     batch, _ = full.feed.batch(0)
-    losses = [network.step(batch)["Loss/total_loss"] for _ in range(3)]
+    losses = [full.learner.step(batch, 0, 0, 1)["Loss/total_loss"] for _ in range(3)]
     assert np.isfinite(losses).all()
     assert not [key for key, weight in kernels.items() if np.array_equal(weight.numpy(), before[key])]
 
@@ -80,8 +62,7 @@ def test_a_photo_without_boxes_teaches_that_nothing_is_there(tmp_path, name):
     [healthy] = [photo for photo in dataset.load([CASES / "healthy-leaf"]).labelled if not photo.boxes]
     only_healthy = job(tmp_path, edited(name, **NARROW[name]), [healthy])
     network, (batch, _) = only_healthy.network, only_healthy.feed.batch(0)
-    network.optimizer.learning_rate.assign(0.01)
-    first, *_, last = (network.step(batch) for _ in range(40))
+    first, *_, last = (only_healthy.learner.step(batch, 0, 0, 1) for _ in range(40))
     for tag in network.loss_tags:
         assert last[tag] == 0 if "localization" in tag else last[tag] < 0.9 * first[tag], tag
 

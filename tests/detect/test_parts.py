@@ -1,3 +1,4 @@
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -5,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from keras import ops
 
-from detect_tf import anchors, detector, losses, regions
-from detect_tf.settings import AnchorGrid, Matcher, Selection
+from detect_tf import anchors, detector, engines, losses, matching, regions
+from detect_tf.settings import AnchorGrid, IouMatcher, Selection
 
 seeds = st.integers(0, 10**6)
 
@@ -33,7 +34,7 @@ def test_anchors_come_by_row_column_and_shape():
 def test_matching(xp, force, expected):
     priors = np.float32([[0, 0, 10, 10], [0, 0, 10, 22], [50, 50, 70, 70], [90, 90, 99, 99]])
     boxes, ids = np.float32([[0, 0, 10, 10], [55, 55, 57, 57], [0, 0, 0, 0]]), np.int32([1, 2, 0])
-    labels, matched = anchors.match(xp.array(priors), xp.array(boxes), xp.array(ids), Matcher(0.5, 0.4, force), xp)
+    labels, matched = matching.by_iou(xp.array(priors), xp.array(boxes), xp.array(ids), IouMatcher(0.5, 0.4, force), xp)
     assert np.array(labels).tolist() == expected
     assert np.array(matched)[2].tolist() == [55, 55, 57, 57]
 
@@ -47,6 +48,12 @@ def test_both_kinds_of_nms_equal_tensorflows(seed):
     np.testing.assert_array_equal(found.xyxy, boxes[expected])
 
 
+def test_voting_moves_a_kept_box_toward_its_close_rivals_only():
+    boxes, scores = np.float32([[0, 0, 10, 10], [1, 0, 11, 10], [5, 0, 15, 10]]), np.float32([0.8, 0.4, 0.7])
+    found = detector.select(boxes[:, None], scores[:, None], ["a"], Selection(0, 0.3, 9, 9, vote_iou=0.6))
+    np.testing.assert_allclose(found.xyxy, [[0.2, 0, 10.2, 10]], atol=1e-5)
+
+
 def test_region_crops_equal_tensorflows_crop_and_resize():
     rng = np.random.default_rng(0)
     features, boxes = rng.normal(size=(2, 80, 90, 3)).astype(np.float32), random_boxes(rng, 2, 5) + 1
@@ -57,9 +64,21 @@ def test_region_crops_equal_tensorflows_crop_and_resize():
     np.testing.assert_allclose(regions.crop(ops.array(features), ops.array(boxes), 7), expected, atol=1e-3)
 
 
+@pytest.mark.parametrize("options", [{}, {"scale": False, "center": False}])
+def test_fused_batch_norm_equals_kerass(options):
+    x, results = tf.constant(np.random.default_rng(0).normal(2, 3, (2, 3, 3, 4)), "float32"), []
+    for kind in (engines.current().BatchNormalization, keras.layers.BatchNormalization):
+        layer = kind(momentum=0.7, **options)
+        slope = engines.current().gradient(lambda x, layer=layer: ops.sum(layer(x, training=True) ** 3), x)
+        results.append([slope, layer(x, training=True), layer(x), *layer.get_weights()])
+    for ours, theirs in zip(*results, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-4)
+
+
 def test_losses_have_their_closed_forms():
     assert float(losses.smooth_l1(ops.array([0.5, -3.0, 0, 0]))) == 0.125 + 2.5
-    assert float(losses.giou(ops.array([0.0, 0, 1, 1]), ops.array([2.0, 0, 3, 1]))) == pytest.approx(4 / 3, abs=1e-4)
+    pairs = ops.array([[0.0, 0, 1, 1], [0, 0, 2, 1]]), ops.array([[2.0, 0, 3, 1], [1, 0, 3, 1]])
+    np.testing.assert_allclose(losses.iou_and_giou_loss(*pairs), [[0, 1 / 3], [4 / 3, 2 / 3]], atol=1e-4)
     assert float(losses.softmax_entropy(ops.log(ops.array([1.0, 3.0])), ops.array(1))) == pytest.approx(-np.log(0.75))
     focal = losses.sigmoid_focal(ops.log(ops.array([3.0, 3.0])), ops.array([1.0, 0.0]), 0.25, 2)
     np.testing.assert_allclose(focal, [-0.25 * 0.25**2 * np.log(0.75), -0.75 * 0.75**2 * np.log(0.25)], rtol=1e-5)

@@ -3,18 +3,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import edited, riceleaf
+from helpers import riceleaf
+from jobs import small
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from detect_tf import checkpoint, config, settings, training
 from tools import files, records
 from tools.errors import UserError
-
-
-def small(records_folder, folder, name="ssd_demo", **fields):
-    (folder / "template.config").write_text(edited(name, **{"batch_size": 2, "num_steps": 12} | fields))
-    (path := folder / "pipeline.config").write_text(config.for_records(folder / "template.config", 3, records_folder))
-    return path
 
 
 def tags(folder):
@@ -40,7 +35,7 @@ def test_model_main_trains_resumes_and_evaluates_with_the_apis_flags_and_tags(le
         "BoxClassifierLoss/localization",
     ]
     losses = {f"Loss/{part}_loss" for part in [*parts, "regularization", "total"]}
-    assert tags(model / "train") == losses | {"learning_rate", "steps_per_sec"}
+    assert tags(model / "train") == losses | {"learning_rate", "steps_per_sec", "input_wait_share"}
     assert tags(model / "eval") >= {f"DetectionBoxes_Precision/mAP{end}" for end in ("", "@.50IOU", "@.75IOU")}
     printed = riceleaf(*flags, "--checkpoint_dir", model, module="detect_tf.model_main").stdout
     assert f"mAP@.50IOU: {last.validations[-1]['mAP50']:.4f}" in printed
@@ -52,9 +47,9 @@ def test_a_resumed_job_ends_as_an_unbroken_one_across_a_change_of_optimiser(leaf
         settings.Stage(0, "Adagrad", {}, lambda _: 0.01),
         settings.Stage(0.25, "SGD", {"momentum": 0.9}, lambda _: 0.001),
     )
-    pipeline = replace(pipeline, training=replace(pipeline.training, stages=stages))
+    pipeline = replace(pipeline, training=replace(pipeline.training, stages=stages, average_decay=0.9, steps=20))
     training.Job(pipeline, tmp_path / "unbroken").run()
-    training.Job(pipeline, tmp_path / "resumed").run(stop_at=6)
+    training.Job(pipeline, tmp_path / "resumed").run(stop_at=10)
     assert training.Job(pipeline, tmp_path / "resumed").run().stage == 1
     unbroken, resumed = (checkpoint.read_arrays(tmp_path / name / checkpoint.LAST) for name in ("unbroken", "resumed"))
     for key, array in unbroken.items():
@@ -70,7 +65,7 @@ def test_a_resumed_job_ends_as_an_unbroken_one_across_a_change_of_optimiser(leaf
 def test_a_loss_that_is_not_finite_names_its_photos_and_keeps_the_checkpoint(leaf_records, tmp_path):
     job = training.Job(replace(config.load(small(leaf_records, tmp_path)), eval_inputs=None), tmp_path)
     job.run(stop_at=2)
-    kernel = job.network.body.get_layer("head_classes").kernel
+    kernel = job.network.head.get_layer("head_classes").kernel
     kernel.assign(kernel * np.nan)
     with pytest.raises(UserError, match=r"the loss on \w+/drawn_\d+.png, .* last good checkpoint is kept"):
         job.run()

@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 from helpers import as_boxes, read_csv, riceleaf
 
+from detect_tf import activation
+from detect_tf.detector import Detector
 from tools import dataset, drawn, files, photos, voc
 from tools.boxes import iou
 
@@ -20,6 +22,8 @@ def test_the_trained_model_scores_well_on_photos_that_it_never_saw(model, leaves
     own = json.loads((model / "evaluation/scores.json").read_text())
     assert own["photos"] == 9
     assert own["mean"]["AP50"] > 0.7
+    assert np.sum(own["photo_confusion"]) == 9
+    assert [row["diagnosis"] for row in own["classes"].values()] == [own["photo_confusion"][k][k] / 3 for k in range(3)]
     assert "42 photos are left out" in riceleaf("evaluate", model, leaves, "--out", tmp_path).stderr
 
 
@@ -36,6 +40,21 @@ def test_detect_gives_boxes_in_the_photos_own_pixels_and_survives_a_bad_file(mod
     box = np.array([[float(best[corner]) for corner in voc.CORNERS]])
     assert iou(box, truth.resized((128, 128), (4096, 2048)).xyxy).max() > 0.6
     assert photos.read(tmp_path / "detections/sub/large.jpg.boxes.jpg").size == (1600, 800)
+
+
+def test_activation_maps_light_up_the_lesions_of_their_own_class(model, tmp_path):
+    pixels, truth = drawn.leaf("blast", np.random.default_rng(77))
+    detector = Detector.load(model)
+    heats, inside = activation.maps(detector, pixels), np.zeros(pixels.shape[:2], bool)
+    for x0, y0, x1, y1 in truth.xyxy.astype(int):
+        inside[y0:y1, x0:x1] = True
+    own = heats[blast := detector.header.classes.index("blast")]
+    assert own[inside].mean() > 5 * own[~inside].mean()
+    assert own.max() > 2 * np.delete(heats, blast, 0).max()
+
+    files.write(tmp_path / "leaf.png", photos.png(pixels))
+    riceleaf("detect", "leaf.png", "--model", model, "--activation-maps", cwd=tmp_path)
+    assert photos.read(tmp_path / "detections/leaf.png.maps.jpg").size == (4 * 128, 128)
 
 
 def test_label_proposes_and_a_persons_corrections_survive_a_rerun(model, tmp_path):

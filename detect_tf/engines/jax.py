@@ -1,0 +1,59 @@
+"""Training on JAX, in one process."""
+
+import contextlib
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import keras
+
+from detect_tf import cluster
+from detect_tf.engines import Step
+from tools.errors import UserError
+
+COMPILES_PREDICTION = True
+BatchNormalization = keras.layers.BatchNormalization
+
+
+def mixed_policy(depthwise: bool) -> str:
+    """The fastest precision that this hardware has."""
+    generation = float(getattr(jax.devices()[0], "compute_capability", 0))
+    return "mixed_bfloat16" if generation >= 8 else "mixed_float16" if generation >= 7 else "float32"
+
+
+def scope() -> Any:
+    if cluster.place().count > 1:
+        raise UserError("TF_CONFIG names several workers, which needs the TensorFlow back end")
+    return contextlib.nullcontext()
+
+
+def agree(value: float) -> float:
+    return value
+
+
+def gradient(function: Callable[[Any], Any], inputs: Any) -> Any:
+    return jax.grad(function)(inputs)
+
+
+def make_step(network: keras.Model, optimizer: keras.Optimizer) -> Step:
+    groups = network.trainable_variables, network.non_trainable_variables, optimizer.variables
+
+    def total(weights: Any, others: Any, slots: Any, batch: dict[str, Any]) -> Any:
+        losses, others = network.stateless_call(weights, others, batch)
+        with keras.StatelessScope(list(zip(optimizer.variables, slots, strict=True))):
+            return optimizer.scale_loss(losses.sum()), (losses, others)
+
+    @jax.jit
+    def advance(weights: Any, others: Any, slots: Any, batch: dict[str, Any]) -> Any:
+        gradients, (losses, others) = jax.grad(total, has_aux=True)(weights, others, slots, batch)
+        weights, slots = optimizer.stateless_apply(slots, gradients, weights)
+        return losses, (weights, others, slots)
+
+    def step(batch: dict[str, Any]) -> Any:
+        losses, state = advance(*([variable.value for variable in group] for group in groups), batch)
+        for group, values in zip(groups, state, strict=True):
+            for variable, value in zip(group, values, strict=True):
+                variable.assign(value)
+        return losses
+
+    return step

@@ -1,0 +1,101 @@
+"""Training on TensorFlow, alone or as one of the workers in `TF_CONFIG`."""
+
+import contextlib
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from detect_tf import cluster
+from detect_tf.engines import Step
+
+COMPILES_PREDICTION = False  # XLA halves the speed of convolutions on a CPU.
+
+
+class BatchNormalization(keras.layers.BatchNormalization):
+    """Keras's layer on TensorFlow's fused kernel, which reads a map twice instead of a dozen times."""
+
+    def call(self, inputs: Any, training: bool | None = None) -> Any:
+        if not (training and self.trainable and len(inputs.shape) == 4):
+            return super().call(inputs, training=training)
+        gain = self.gamma.value if self.scale else tf.ones(inputs.shape[-1:])
+        shift = self.beta.value if self.center else tf.zeros(inputs.shape[-1:])
+        outputs, mean, variance = tf.compat.v1.nn.fused_batch_norm(inputs, gain, shift, epsilon=self.epsilon)
+        count = tf.cast(tf.size(inputs) // inputs.shape[-1], "float32")
+        unbiased_to_plain = (count - 1) / count
+        for running, now in ((self.moving_mean, mean), (self.moving_variance, variance * unbiased_to_plain)):
+            running.assign(self.momentum * running.value + (1 - self.momentum) * now)
+        return outputs
+
+
+def mixed_policy(depthwise: bool) -> str:
+    """The fastest precision that this hardware has."""
+    if gpus := tf.config.list_physical_devices("GPU"):
+        generation = tf.config.experimental.get_device_details(gpus[0]).get("compute_capability", (0, 0))[0]
+        return "mixed_bfloat16" if generation >= 8 else "mixed_float16" if generation == 7 else "float32"
+    processor = Path("/proc/cpuinfo")
+    has_it = processor.exists() and "avx512_bf16" in processor.read_text()
+    return "mixed_bfloat16" if has_it and not depthwise else "float32"  # Depthwise gradients are slower in bfloat16.
+
+
+@functools.cache
+def _strategy() -> Any:
+    if cluster.place().count == 1:
+        return None
+    tf.config.set_visible_devices(tf.config.list_physical_devices("GPU")[:1], "GPU")
+    return tf.distribute.MultiWorkerMirroredStrategy()
+
+
+def scope() -> Any:
+    """Variables made in here are kept equal on all workers."""
+    return _strategy().scope() if _strategy() else contextlib.nullcontext()
+
+
+def agree(value: float) -> float:
+    """The mean of the workers' values. Each waits for all."""
+    if not (strategy := _strategy()):
+        return value
+    return float(strategy.reduce("MEAN", tf.constant(value, tf.float64), axis=None))
+
+
+def gradient(function: Callable[[Any], Any], inputs: Any) -> Any:
+    with tf.GradientTape() as tape:
+        tape.watch(inputs)
+        value = function(inputs)
+    return tape.gradient(value, inputs, unconnected_gradients="zero")
+
+
+def make_step(network: keras.Model, optimizer: keras.Optimizer) -> Step:
+    variables, strategy = network.trainable_variables, _strategy()
+    function = functools.partial(tf.function, autograph=False)
+
+    @function(jit_compile=bool(tf.config.list_physical_devices("GPU")) and not strategy)
+    def differentiate(batch: dict[str, Any]) -> tuple[Any, Any]:
+        with tf.GradientTape() as tape:
+            losses = network(batch)
+            total = optimizer.scale_loss(tf.reduce_sum(losses))
+        return losses, tape.gradient(total, variables, unconnected_gradients="zero")
+
+    # XLA does pay for the update, even on a CPU: it turns a dozen passes over each weight into one.
+    update = function(lambda gradients: optimizer.apply(gradients, variables), jit_compile=True)
+
+    def alone(batch: dict[str, Any]) -> Any:
+        losses, gradients = differentiate(batch)
+        update(gradients)
+        return losses
+
+    def replica(batch: dict[str, Any]) -> Any:
+        losses, gradients = differentiate.python_function(batch)
+        statistics = [v for v in network.non_trainable_weights if v.name.startswith("moving_")]
+        own = losses, gradients, [tf.identity(variable.value) for variable in statistics]
+        losses, gradients, means = tf.distribute.get_replica_context().all_reduce("MEAN", own)
+        for variable, mean in zip(statistics, means, strict=True):
+            variable.assign(mean)
+        # Averaged first, so that clipping sees the whole batch. The optimiser then sums what it is given.
+        optimizer.apply([gradient / strategy.num_replicas_in_sync for gradient in gradients], variables)
+        return losses
+
+    return function(lambda batch: strategy.run(replica, (batch,))) if strategy else alone  # type: ignore[no-any-return]

@@ -1,0 +1,82 @@
+import re
+
+import numpy as np
+import pytest
+import safetensors.numpy
+from helpers import SHARED, edited, needs_shared
+from jobs import job, small
+
+from detect_tf import checkpoint, config, detector, training
+from tools import hub
+from tools.errors import UserError
+
+TRUNKS = ["vgg16", "resnet50", "resnet101", "mobilenet_v2", "mobilenet_v3", "zf"]
+
+
+@pytest.mark.parametrize("trunk", TRUNKS)
+@pytest.mark.parametrize(("name", "kind"), [("ssd_vgg16_paper", "ssd"), ("frcnn_zf_paper", "faster_rcnn")])
+def test_each_backbone_serves_both_detectors(name, kind, trunk):
+    fields = {"type": f'"{kind}_{trunk}_keras"', "depth_multiplier": 0.125, "height": 64, "width": 64}
+    text = edited(name, **fields).replace("dense_units: 4096", "dense_units: 16")
+    network = detector.build(config.parse(text, name))
+    boxes, scores = network(np.zeros((1, 64, 64, 3), np.uint8))
+    assert (boxes.shape[1], scores.shape[2]) == (scores.shape[1], 4)
+    assert np.isfinite(scores).all()
+
+
+@needs_shared
+@pytest.mark.parametrize("name", ["frcnn_zf", "frcnn_r50", "ssd_mnv2"])
+def test_configs_from_the_object_detection_api_train_unchanged(leaf_records, tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "tfrecords").symlink_to(leaf_records)
+    unchanged = training.Job(config.load(SHARED / f"configs/{name}.config"), tmp_path)
+    batch, _ = unchanged.feed.batch(0)
+    first, *_, last = (unchanged.learner.step(batch, 0, 0, 1000)["Loss/total_loss"] for _ in range(4))
+    assert last < first
+
+
+def test_fine_tuning_keeps_all_but_the_layers_for_other_classes(leaf_photos, tmp_path, capsys):
+    (first := tmp_path / "first").mkdir()
+    earlier = job(first, edited("ssd_demo"), leaf_photos[:40:10], rate=0.01)
+    earlier.run(steps=2)
+    text = edited("ssd_demo").replace("train_config {", f'train_config {{ fine_tune_checkpoint: "{first}/model"')
+    later = job(tmp_path, text, leaf_photos[20::10])  # As many classes, but not the same ones.
+    assert re.search(r"Loaded \d+ of \d+ layers .* knows blast, blight. Reset: head_classes\n", capsys.readouterr().err)
+    for name, array in checkpoint.read_arrays(first / "model" / checkpoint.BEST).items():
+        assert np.array_equal(later.learner.weights()[name], array) != name.startswith("head_classes"), name
+    assert set(earlier.header.trained_on) < set(later.header.trained_on)
+
+    with pytest.raises(UserError, match=r"only \d+ of this network's \d+ layers"):
+        job(tmp_path, re.sub(r"depth_multiplier: \S+", "depth_multiplier: 2", text), leaf_photos[20::10])
+
+
+def test_a_model_that_saw_a_validation_photo_cannot_be_the_start(leaf_photos, leaf_records, tmp_path):
+    job(tmp_path, edited("ssd_demo"), [photo for photo in leaf_photos if photo.split == "val"]).run(steps=1)
+    path = small(leaf_records, tmp_path, extra=f'fine_tune_checkpoint: "{tmp_path}/model"')
+    with pytest.raises(UserError, match=r"was trained on .*png, so validation on that photo would lie"):
+        training.Job(config.load(path), tmp_path / "next")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (None, "mine.safetensors: no such file"),
+        (b"<html>", "mine.safetensors: not a checkpoint"),
+        (safetensors.numpy.save({"other": np.zeros(1)}), "not weights of resnet18: it lacks 'conv1.weight'"),
+    ],
+    ids=["missing", "damaged", "other"],
+)
+def test_wrong_pretrained_weights_get_a_message(leaf_photos, tmp_path, content, message):
+    if content:
+        (tmp_path / "mine.safetensors").write_bytes(content)
+    with pytest.raises(UserError, match=message):
+        job(tmp_path, edited("ssd_resnet18", pretrained_weights=f'"{tmp_path}/mine.safetensors"'), leaf_photos[:1])
+
+
+def test_a_failed_download_says_what_to_do_instead(monkeypatch):
+    def unreachable(*_):
+        raise ConnectionError
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", unreachable)
+    with pytest.raises(UserError, match=r"someone/model: could not be downloaded \(ConnectionError\). Try this"):
+        hub.weights("someone/model", "Try this")
