@@ -1,8 +1,9 @@
 """Faster R-CNN and SSD in Keras, behind the interfaces of the TensorFlow Object Detection API."""
 
 import os
+from importlib.util import find_spec
 
-from tools.errors import require
+from tools.errors import UserError, require
 
 # TensorFlow reads these once, when it is first imported.
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
@@ -12,6 +13,8 @@ os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # Half as fast again on a C
 def start_quietly() -> None:
     """Import Keras without the notices that TensorFlow's C++ side prints before it reads its log level."""
     require("keras", "det")
+    if not find_spec(backend := os.environ.get("KERAS_BACKEND") or "keras"):
+        raise UserError(f"KERAS_BACKEND is {backend}, which is not installed")
     terminal = os.dup(2)
     with open(os.devnull, "w") as nowhere:  # noqa: PTH123
         os.dup2(nowhere.fileno(), 2)

@@ -29,6 +29,16 @@ def lay_out(grids: Sequence[AnchorGrid], maps: Sequence[Sequence[int]], size: tu
     return np.concatenate(anchors).astype(np.float32)
 
 
+def groups(grids: Sequence[AnchorGrid], maps: Sequence[Sequence[int]]) -> list[np.ndarray]:
+    """For each shape on each map, the positions of its anchors in `lay_out`."""
+    start, found = 0, list[np.ndarray]()
+    for grid, (rows, columns) in zip(grids, maps, strict=True):
+        found.extend(
+            np.arange(start, start := start + rows * columns * len(grid.shapes)).reshape(-1, len(grid.shapes)).T
+        )
+    return found
+
+
 def centre_and_size(xyxy: Any, xp: Any = np) -> tuple[Any, Any]:
     return (xyxy[..., :2] + xyxy[..., 2:]) / 2, xp.maximum(xyxy[..., 2:] - xyxy[..., :2], 1e-3)
 

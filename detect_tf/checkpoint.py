@@ -25,7 +25,7 @@ class Header:
     data: str = ""  # A digest of the training and validation labels, to notice a change on resuming.
     step: int = 0
     seconds: float = 0.0
-    preparation: float = 0.0  # Seconds before the first step that count toward a time limit.
+    preparation: float = 0.0  # Seconds of a time limit that go on what comes before the first step and after the last.
     stage: int = 0  # Whose optimiser state is stored.
     min_score: float = 0.3  # Gave the best F1 on validation.
     curve: list[dict[str, float]] = field(default_factory=list)  # Training losses.

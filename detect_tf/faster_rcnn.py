@@ -33,7 +33,7 @@ class FasterRcnn(Network):
         super().__init__(spec)
         [features] = self.map_inputs()
         self.corner = np.array(spec.size * 2, np.float32)
-        self.anchors = self.lay_anchors([features])
+        self.lay_anchors([features])
         if spec.clip_anchors:
             self.anchors = self.anchors.clip(0, self.corner)
         self.candidates = min(max(spec.proposal_candidates, spec.proposals), len(self.anchors))

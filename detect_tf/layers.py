@@ -3,6 +3,7 @@
 from typing import Any
 
 import keras
+import numpy as np
 from keras import layers
 
 from detect_tf import engines
@@ -38,6 +39,22 @@ def conv(x: Tensor, depth: int, kernel: int, style: Style, name: str, **options:
 def dense(x: Tensor, units: int, style: Style, name: str) -> Tensor:
     x = layers.Dense(units, use_bias=not style.batch_norm, name=name, **weighted(style))(x)
     return activate(normalise(x, style, name), style)
+
+
+def doubled(x: Tensor, rows: int, columns: int) -> Tensor:
+    """Bilinear upsampling by two, cut to that size. XLA rejects the gradient of TensorFlow's own in 16 bits."""
+
+    def spread(new: int, old: int) -> Tensor:
+        at = (np.arange(new) / 2 - 0.25).clip(0, old - 1)
+        return keras.ops.array(np.maximum(1 - np.abs(at[:, None] - np.arange(old)), 0), x.dtype)
+
+    def double(x: Tensor) -> Tensor:
+        _, height, width, depth = x.shape
+        wide = keras.ops.matmul(spread(columns, width), keras.ops.reshape(x, (-1, width, depth)))
+        tall = keras.ops.matmul(spread(rows, height), keras.ops.reshape(wide, (-1, height, columns * depth)))
+        return keras.ops.reshape(tall, (-1, rows, columns, depth))
+
+    return layers.Lambda(double, output_shape=(rows, columns, x.shape[-1]))(x)
 
 
 class ChannelNorm(layers.Layer):

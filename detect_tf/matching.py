@@ -9,6 +9,7 @@ from detect_tf.settings import IouMatcher, Matcher, NearestMatcher
 from tools.boxes import iou
 
 BACKGROUND, IGNORED = 0, -1  # Class ids start at 1.
+Groups = list[np.ndarray]  # As `anchors.groups` gives them.
 
 
 def by_iou(anchors: Any, boxes: Any, ids: Any, matcher: IouMatcher, xp: Any = np) -> tuple[Any, Any]:
@@ -26,7 +27,7 @@ def by_iou(anchors: Any, boxes: Any, ids: Any, matcher: IouMatcher, xp: Any = np
     return labels, xp.take_along_axis(boxes, index[..., None], axis=-2)
 
 
-def nearest(anchors: np.ndarray, boxes: np.ndarray, matcher: NearestMatcher) -> np.ndarray:
+def nearest(anchors: np.ndarray, groups: Groups, boxes: np.ndarray, matcher: NearestMatcher) -> np.ndarray:
     """Each anchor's box [A], or -1. Of each anchor shape near its own size, a box takes those nearest to its centre.
 
     Unlike IoU, this never leaves a tiny box out. And since several maps learn each box, they agree on its size, where
@@ -34,12 +35,11 @@ def nearest(anchors: np.ndarray, boxes: np.ndarray, matcher: NearestMatcher) -> 
     gets its first anchor before any other gets a second.
     """
     (centres, sizes), (middles, sides) = centre_and_size(anchors), centre_and_size(boxes)
-    shapes, kinds = np.unique(np.log(sizes).round(2).astype(np.float32).view(np.int64), return_inverse=True)
-    misfits = np.abs(np.log(sides)[:, None] - shapes.view(np.float32).reshape(-1, 2)).mean(-1)  # [G, shapes]
+    misfits = np.abs(np.log(sides[:, None] / sizes[[own[0] for own in groups]])).mean(-1)  # [G, shapes]
     suits = (misfits <= np.log(matcher.size_range)) | (misfits == misfits.min(1, keepdims=True))
     wishes = [np.zeros((3, 0))]
-    for kind in range(len(shapes)):
-        own, takers = np.flatnonzero(kinds == kind), np.flatnonzero(suits[:, kind])
+    for kind, own in enumerate(groups):
+        takers = np.flatnonzero(suits[:, kind])
         count = min(matcher.anchors_per_shape, len(own))
         away = (centres[own, 0] - middles[takers, :1]) ** 2 + (centres[own, 1] - middles[takers, 1:]) ** 2
         best = np.argpartition(away, count - 1, axis=1)[:, :count]
@@ -54,20 +54,22 @@ def nearest(anchors: np.ndarray, boxes: np.ndarray, matcher: NearestMatcher) -> 
     return owners
 
 
-def assign(anchors: np.ndarray, boxes: np.ndarray, ids: np.ndarray, matcher: Matcher) -> tuple[np.ndarray, np.ndarray]:
+def assign(
+    anchors: np.ndarray, groups: Groups, boxes: np.ndarray, ids: np.ndarray, matcher: Matcher
+) -> tuple[np.ndarray, np.ndarray]:
     """For one photo, each anchor's class id [A] and the box [A, 4] that it should become."""
     # A last, empty box stands for the background, and keeps the axis from being empty on a healthy leaf.
     padded, ids = np.pad(boxes, [(0, 1), (0, 0)]), np.pad(ids, (0, 1))
     if isinstance(matcher, NearestMatcher):
-        owners = nearest(anchors, boxes, matcher)
+        owners = nearest(anchors, groups, boxes, matcher)
         labels, matched = ids[owners], padded[owners]
     else:
         labels, matched = by_iou(anchors, padded, ids, matcher)
     return labels.astype(np.int32), np.where(labels[:, None] > 0, matched, anchors)
 
 
-def unmatched(anchors: np.ndarray, boxes: np.ndarray, matcher: Matcher) -> int:
+def unmatched(anchors: np.ndarray, groups: Groups, boxes: np.ndarray, matcher: Matcher) -> int:
     """How many of one photo's boxes no anchor matches by the matcher's own measure."""
     if isinstance(matcher, NearestMatcher):
-        return len(np.setdiff1d(np.arange(len(boxes)), nearest(anchors, boxes, matcher)))
+        return len(np.setdiff1d(np.arange(len(boxes)), nearest(anchors, groups, boxes, matcher)))
     return int((iou(boxes, anchors).max(1) < matcher.positive).sum())

@@ -22,7 +22,6 @@ class Network(keras.Model):
     Called on a batch, it gives one loss for each of `tags`.
     """
 
-    anchors: np.ndarray
     loss_tags: tuple[str, ...]
 
     def __init__(self, spec: settings.Detector) -> None:
@@ -45,16 +44,18 @@ class Network(keras.Model):
     def named_weights(self) -> dict[str, Any]:
         return {f"{layer.name}/{w.name}": w for part in self.layers for layer in part.layers for w in layer.weights}
 
-    def lay_anchors(self, maps: Sequence[Tensor]) -> np.ndarray:
+    def lay_anchors(self, maps: Sequence[Tensor]) -> None:
         if len(maps) != len(self.spec.anchors):
             raise UserError(
                 f"the anchor generator has {len(self.spec.anchors)} grids, but there are {len(maps)} feature maps"
             )
-        return anchors.lay_out(self.spec.anchors, [x.shape[1:3] for x in maps], self.spec.size)
+        cells = [x.shape[1:3] for x in maps]
+        self.anchors = anchors.lay_out(self.spec.anchors, cells, self.spec.size)
+        self.groups = anchors.groups(self.spec.anchors, cells)
 
     def targets(self, xyxy: np.ndarray, ids: np.ndarray, room: int, rng: np.random.Generator) -> Batch:
         """NumPy arrays of fixed shape for one photo, from any number of boxes up to `room`."""
-        labels, matched = matching.assign(self.anchors, xyxy, ids, self.spec.matcher)
+        labels, matched = matching.assign(self.anchors, self.groups, xyxy, ids, self.spec.matcher)
         present = np.isin(np.arange(1, self.spec.classes + 1), ids).astype(np.float32)
         return {"labels": labels, "matched": matched, "present": present}
 

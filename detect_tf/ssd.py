@@ -20,7 +20,7 @@ class Ssd(Network):
     def __init__(self, spec: settings.Ssd) -> None:
         super().__init__(spec)
         maps = self.map_inputs()
-        self.anchors = self.lay_anchors(maps)
+        self.lay_anchors(maps)
         self.head = keras.Model(maps, _predict(maps, spec), name="head")
 
     def loss_parts(self, maps: list[Tensor], batch: Batch) -> Sequence[Tensor]:

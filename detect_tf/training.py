@@ -62,7 +62,9 @@ def read_validation(pipeline: settings.Pipeline, classes: Sequence[str]) -> list
 
 def _anchor_report(network: Network, boxes: Sequence[Boxes]) -> str:
     matcher, sample = network.spec.matcher, boxes[:: math.ceil(len(boxes) / REPORTED_PHOTOS)]
-    missed = sum(matching.unmatched(network.anchors, b.xyxy.astype(np.float32), matcher) for b in sample)
+    missed = sum(
+        matching.unmatched(network.anchors, network.groups, b.xyxy.astype(np.float32), matcher) for b in sample
+    )
     report = (
         f"{len(network.anchors):,} anchors; {missed / max(sum(map(len, sample)), 1):.1%} of training boxes match none"
     )
@@ -87,7 +89,8 @@ class Job:
         self.header = Header(pipeline.text, classes, sorted(trained_on), files.digest([classes, len(examples), labels]))
         self.writes = cluster.place().index == 0
 
-        boxes = inputs.framed_boxes(examples, pipeline.model.frame)
+        # Real photos alone shape the anchors, so that synthetic ones change the data and not the network.
+        boxes = inputs.framed_boxes([e for e in examples if not e.synthetic] or examples, pipeline.model.frame)
         self.pipeline = pipeline = config.with_fitted_anchors(pipeline, Boxes.join(boxes))
         self.header.config = pipeline.text
         self.learner = Learner(pipeline, seed)
@@ -162,10 +165,9 @@ class Job:
         """
         if not self.header.step:
             self.header.preparation = spent + self.setup_seconds
-        if minutes:
-            minutes = max(minutes - self.header.preparation / 60, minutes / 2)
+        self.minutes = minutes
         self.length = max(self.length, stop_at or 0)
-        budget = Budget(steps or (None if minutes else self.length), minutes, self.header.seconds)
+        budget = Budget(steps or (None if minutes else self.length), self._minutes_for_steps(), self.header.seconds)
         try:
             self._loop(budget, stop_at or math.inf, save_every)
         finally:
@@ -173,9 +175,14 @@ class Job:
                 self.writers.popitem()[1].close()
         return self.header
 
+    def _minutes_for_steps(self) -> float | None:
+        return self.minutes and max(self.minutes - self.header.preparation / 60, self.minutes / 2)
+
     def _loop(self, budget: Budget, stop_at: float, save_every: int) -> None:
         header, agree = self.header, engines.current().agree
         share, recent, saved_at, validate_from = agree(budget.share(header.step)), [], budget.seconds, 0.0
+        if agree(header.step) != header.step:
+            raise UserError(f"{self.folder}: the workers see different checkpoints here. They need a shared folder")
         if share >= 1 or header.step >= stop_at:
             return say(f"{self.folder} has finished its {header.step} steps")
         if header.step:
@@ -199,11 +206,12 @@ class Job:
                 due, paused_at = crosses(before, share, VALIDATIONS), budget.seconds
                 if validated := self.writes and (done or (due and paused_at >= validate_from)):
                     self._validate()
+                    if len(header.validations) == 1:  # Leave as much time for the last one.
+                        header.preparation += budget.seconds - paused_at
+                        budget.minutes = self._minutes_for_steps()
                 if self.writes and (validated or header.step % save_every == 0 or paused_at > saved_at + SAVE_SECONDS):
                     header.seconds = saved_at = budget.seconds
                     self._save(LAST)
-                if validated and budget.minutes and not validate_from:  # Leave time for the last validation.
-                    budget.minutes = max(budget.minutes - (budget.seconds - paused_at) / 60, budget.minutes / 2)
                 if validated:
                     validate_from = budget.seconds + TRAINING_PER_PAUSE * (budget.seconds - paused_at)
                 started = time.monotonic()

@@ -22,7 +22,9 @@ def write(plan: Plan) -> None:
     trained = {name: result for name in names if (result := files.read_json(ARMS / name / "result.json"))}
     kept = max(trained, key=lambda name: trained[name]["best"]["mAP50"])  # A tie goes to the standard arm.
 
-    cases = evaluation.from_records(RECORDS, "test")
+    cases = evaluation.unseen(
+        evaluation.from_records(RECORDS, "test"), checkpoint.read_header(ARMS / kept / checkpoint.BEST)
+    )
     tested = {name: evaluation.evaluate(Detector.load(ARMS / name), cases) for name in trained}
     arms = {
         name: {

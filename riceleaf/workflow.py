@@ -36,7 +36,7 @@ def run(
     has_gpu = environments.gan_has_gpu(python := environments.gan_python(gan_python))
     chosen = PRESETS[preset or ("gpu" if has_gpu else "cpu")]
     gan_settings.choose(chosen.gan, size)
-    templates = {_stem(path): configs.load(path).text for path in map(configs.locate, config or chosen.detectors)}
+    templates = {_stem(path): configs.movable(path) for path in map(configs.locate, config or chosen.detectors)}
     if len(templates) < len(config):
         raise UserError(f"{', '.join(config)}: each --config needs a file name of its own")
     data = options.read_split(out, **reading)

@@ -3,7 +3,7 @@
 from keras import layers
 
 from detect_tf.backbones.stack import Stages
-from detect_tf.layers import ChannelNorm, Tensor, conv
+from detect_tf.layers import ChannelNorm, Tensor, conv, doubled
 from detect_tf.settings import Backbone
 from tools.errors import UserError
 
@@ -28,7 +28,7 @@ def pyramid(stages: Stages, net: Backbone) -> list[Tensor]:
     for index, stage in reversed(list(enumerate(sources))):
         x = conv(stage, net.pyramid_depth, 1, net.style, f"lateral{index}")
         if maps:
-            x = x + layers.UpSampling2D(2, interpolation="bilinear")(maps[0])[:, : x.shape[1], : x.shape[2]]
+            x = x + doubled(maps[0], *x.shape[1:3])
         maps.insert(0, x)
     return maps[: len(net.strides)]
 

@@ -31,6 +31,10 @@ class BatchNormalization(keras.layers.BatchNormalization):
         return outputs
 
 
+def has_gpu() -> bool:
+    return bool(tf.config.list_physical_devices("GPU"))
+
+
 def mixed_policy(depthwise: bool) -> str:
     """The fastest precision that this hardware has."""
     if gpus := tf.config.list_physical_devices("GPU"):
@@ -72,7 +76,7 @@ def make_step(network: keras.Model, optimizer: keras.Optimizer) -> Step:
     variables, strategy = network.trainable_variables, _strategy()
     function = functools.partial(tf.function, autograph=False)
 
-    @function(jit_compile=bool(tf.config.list_physical_devices("GPU")) and not strategy)
+    @function(jit_compile=has_gpu() and not strategy)
     def differentiate(batch: dict[str, Any]) -> tuple[Any, Any]:
         with tf.GradientTape() as tape:
             losses = network(batch)

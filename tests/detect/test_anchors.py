@@ -13,9 +13,8 @@ from tools import dataset, photos
 from tools.boxes import Boxes, iou, orient
 
 STRIDES = (4, 8, 16, 32)
-LAID = anchors.lay_out(
-    [AnchorGrid(((3.5 * s, 3.5 * s),)) for s in STRIDES], [(128 // s,) * 2 for s in STRIDES], (128, 128)
-)
+GRIDS, CELLS = [AnchorGrid(((3.5 * s, 3.5 * s),)) for s in STRIDES], [(128 // s, 128 // s) for s in STRIDES]
+LAID, GROUPS = anchors.lay_out(GRIDS, CELLS, (128, 128)), anchors.groups(GRIDS, CELLS)
 
 
 def sized(*rows):
@@ -27,26 +26,30 @@ def test_the_nearest_matcher_gives_even_a_one_pixel_box_an_anchor_beside_it(seed
     rng = np.random.default_rng(seed)
     corners = 4 * np.stack(np.divmod(rng.choice(900, 80, replace=False), 30), 1) + rng.uniform(0, 2, (80, 2))
     boxes = np.float32(np.concatenate([corners, corners + rng.uniform(1, 2, (80, 2))], 1))
-    labels, matched = matching.assign(LAID, boxes, np.arange(1, 81), NearestMatcher(4, 3.5))
+    labels, matched = matching.assign(LAID, GROUPS, boxes, np.arange(1, 81), NearestMatcher(4, 3.5))
     assert set(labels) == set(range(81))
     np.testing.assert_array_equal(matched[labels > 0], boxes[labels[labels > 0] - 1])
     offsets = anchors.centre_and_size(matched)[0] - anchors.centre_and_size(LAID)[0]
     assert np.abs(offsets).max() < 8
     assert (
-        matching.unmatched(LAID, boxes, NearestMatcher(4, 3.5)),
-        matching.unmatched(LAID, boxes, IouMatcher(0.5, 0.4, True)),
+        matching.unmatched(LAID, GROUPS, boxes, NearestMatcher(4, 3.5)),
+        matching.unmatched(LAID, GROUPS, boxes, IouMatcher(0.5, 0.4, True)),
     ) == (0, 80)
 
 
 def test_the_nearest_matcher_puts_a_large_box_on_a_coarse_map():
-    labels, _ = matching.assign(LAID, box := np.float32([[10, 10, 120, 120]]), np.array([1]), NearestMatcher(4, 1))
+    labels, _ = matching.assign(
+        LAID, GROUPS, box := np.float32([[10, 10, 120, 120]]), np.array([1]), NearestMatcher(4, 1)
+    )
     assert np.flatnonzero(labels).min() >= len(LAID) - 16
     assert iou(box, LAID[labels > 0]).min() > 0.5
-    assert not matching.assign(LAID, np.zeros((0, 4), np.float32), np.zeros(0, int), NearestMatcher(4, 1))[0].any()
+    assert not matching.assign(LAID, GROUPS, np.zeros((0, 4), np.float32), np.zeros(0, int), NearestMatcher(4, 1))[
+        0
+    ].any()
 
 
 def test_a_box_is_learnt_on_every_map_near_its_size():
-    labels, _ = matching.assign(LAID, np.float32([[47, 47, 80, 80]]), np.array([1]), NearestMatcher(4, 2.5))
+    labels, _ = matching.assign(LAID, GROUPS, np.float32([[47, 47, 80, 80]]), np.array([1]), NearestMatcher(4, 2.5))
     widths, counts = np.unique((LAID[:, 2] - LAID[:, 0])[labels > 0], return_counts=True)
     assert (widths.tolist(), counts.tolist()) == ([14, 28, 56], [4, 4, 4])
 

@@ -89,3 +89,15 @@ def test_label_maps_keep_any_name_and_refuse_gaps(tmp_path):
     path.write_text("item { id: 2 name: 'b' } item { id: 1, name: 'a' } item { id: 4 name: 'c' }")
     with pytest.raises(UserError, match=r"map\.pbtxt: ids must count up from 1"):
         label_map.read(path)
+
+
+def test_starting_weights_beside_a_config_are_found_from_another_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "earlier").mkdir()
+    text = edited("ssd_resnet18").replace("train_config {", 'train_config { fine_tune_checkpoint: "earlier"')
+    (path := tmp_path / "my.config").write_text(text)
+    moved = config.parse(config.movable(path), "")
+    assert (moved.training.fine_tune, moved.model.backbone.pretrained) == (
+        tmp_path / "earlier",
+        "timm/resnet18.a1_in1k",
+    )

@@ -6,13 +6,14 @@ import os
 import socket
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from helpers import riceleaf
 from jobs import small
 
-from detect_tf import checkpoint, config, training
+from detect_tf import checkpoint, config, engines, training
 
 # Trains from the weights in argv[2], with TensorFlow out of reach under JAX, and stores what this process ends with.
 SCRIPT = """
@@ -21,11 +22,13 @@ from pathlib import Path
 import numpy as np
 if os.environ.get("KERAS_BACKEND") == "jax":
     sys.modules["tensorflow"] = None
-from detect_tf import activation, config, detector, training
+from detect_tf import activation, cluster, config, detector, engines, training
 job = training.Job(config.load(Path(sys.argv[1])), Path(sys.argv[3]))
 for name, array in np.load(sys.argv[2]).items():
     job.network.named_weights()[name].assign(array)
 header = job.run()
+place = cluster.place()
+assert engines.current().agree(place.index) == (place.count - 1) / 2
 model = detector.Detector(job.learner.for_use(), header)
 maps = activation.maps(model, job.validation[0].read_pixels())
 np.savez(sys.argv[4], losses=[row["Loss/total_loss"] for row in header.curve], maps=maps, **job.learner.weights())
@@ -85,6 +88,22 @@ def test_two_workers_end_with_equal_weights_from_different_photos(leaf_records, 
     )
     assert np.corrcoef(alone, together)[0, 1] > 0.9
     assert np.linalg.norm(together) == pytest.approx(np.linalg.norm(alone), rel=0.3)
+
+
+@pytest.mark.parametrize(("name", "policy"), [("ssd_light", "mixed_float16"), ("frcnn_light", "mixed_bfloat16")])
+def test_the_compiled_mixed_precision_step_of_a_gpu_follows_the_plain_one(
+    leaf_records, tmp_path, monkeypatch, name, policy
+):
+    _, plain = start(leaf_records, tmp_path, name, depth_multiplier=0.25)
+    monkeypatch.setattr(engines.current(), "mixed_policy", lambda _: policy)
+    batch, _ = plain.feed.batch(0)
+    expected = plain.learner.step(batch, 0, 0.5, 1000)["Loss/total_loss"]
+    monkeypatch.setattr(engines.current(), "has_gpu", lambda: True)
+    pipeline = replace(plain.pipeline, training=replace(plain.pipeline.training, mixed_precision=True))
+    fast = training.Job(pipeline, tmp_path / "fast").learner
+    first, *_, last = (fast.step(batch, 0, 0.5, 1000)["Loss/total_loss"] for _ in range(20))
+    assert first == pytest.approx(expected, rel=0.05)
+    assert last < 0.95 * first
 
 
 def test_workers_split_each_batch_between_them(leaf_records, tmp_path):

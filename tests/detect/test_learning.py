@@ -73,3 +73,12 @@ def test_no_cap_drops_a_box(tmp_path):
     batch, _ = job(tmp_path, text, [crowded]).feed.batch(0)
     assert (batch["ids"] > 0).sum() == len(crowded.boxes) == 165
     assert len(np.unique(batch["matched"][batch["labels"] > 0], axis=0)) == 165
+
+
+def test_the_default_detector_learns_from_its_pretrained_start(tmp_path, leaf_photos, leaf_records):
+    text = edited("ssd_resnet18", min_dimension=96, max_dimension=96, output_size=96)
+    job(tmp_path, text, [p for p in leaf_photos if p.split == "train"], batch=8, rate=0.0015, augment=True).run(
+        steps=200
+    )
+    model = detector.Detector.load(tmp_path / "model")
+    assert training.validate(model, records.read(leaf_records / "val.record", model.header.classes))[0]["mAP50"] > 0.8

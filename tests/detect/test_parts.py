@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from keras import ops
 
-from detect_tf import anchors, detector, engines, losses, matching, regions
+from detect_tf import anchors, detector, engines, layers, losses, matching, regions
 from detect_tf.settings import AnchorGrid, IouMatcher, Selection
 
 seeds = st.integers(0, 10**6)
@@ -27,6 +27,8 @@ def test_decoding_undoes_encoding(seed):
 def test_anchors_come_by_row_column_and_shape():
     laid = anchors.lay_out([AnchorGrid(((4, 2), (2, 4)))], [(2, 3)], (30, 40))
     assert laid[[0, 1, 2, 6]].tolist() == [[3, 9, 7, 11], [4, 8, 6, 12], [13, 9, 17, 11], [3, 29, 7, 31]]
+    groups = anchors.groups([AnchorGrid(((4, 2), (2, 4))), AnchorGrid(((9, 9),))], [(1, 3), (1, 2)])
+    assert [group.tolist() for group in groups] == [[0, 2, 4], [1, 3, 5], [6, 7]]
 
 
 @pytest.mark.parametrize("xp", [np, ops])
@@ -73,6 +75,11 @@ def test_fused_batch_norm_equals_kerass(options):
         results.append([slope, layer(x, training=True), layer(x), *layer.get_weights()])
     for ours, theirs in zip(*results, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-4)
+
+
+def test_upsampling_equals_tensorflows():
+    x = np.random.default_rng(0).normal(size=(2, 3, 5, 4)).astype(np.float32)
+    np.testing.assert_allclose(layers.doubled(ops.array(x), 6, 9), tf.image.resize(x, (6, 10))[:, :, :9], atol=1e-6)
 
 
 def test_losses_have_their_closed_forms():

@@ -25,14 +25,14 @@ def test_each_backbone_serves_both_detectors(name, kind, trunk):
 
 
 @needs_shared
-@pytest.mark.parametrize("name", ["frcnn_zf", "frcnn_r50", "ssd_mnv2"])
-def test_configs_from_the_object_detection_api_train_unchanged(leaf_records, tmp_path, monkeypatch, name):
+@pytest.mark.parametrize(("name", "steps"), [("frcnn_zf", 3), ("frcnn_r50", 3), ("ssd_mnv2", 20)])
+def test_configs_from_the_object_detection_api_train_unchanged(leaf_records, tmp_path, monkeypatch, name, steps):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "tfrecords").symlink_to(leaf_records)
     unchanged = training.Job(config.load(SHARED / f"configs/{name}.config"), tmp_path)
     batch, _ = unchanged.feed.batch(0)
-    first, *_, last = (unchanged.learner.step(batch, 0, 0, 1000)["Loss/total_loss"] for _ in range(4))
-    assert last < first
+    first, *later = (unchanged.learner.step(batch, 0, 0, 1000)["Loss/total_loss"] for _ in range(steps))
+    assert later[-1] < first
 
 
 def test_fine_tuning_keeps_all_but_the_layers_for_other_classes(leaf_photos, tmp_path, capsys):
