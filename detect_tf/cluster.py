@@ -2,12 +2,13 @@
 
 import json
 import os
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from tools.errors import UserError
 
 
-class Place(NamedTuple):
+@dataclass(frozen=True)
+class Place:
     index: int  # Worker 0 validates and writes.
     count: int
 

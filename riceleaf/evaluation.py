@@ -138,7 +138,7 @@ class Evaluation:
         """A row for the first photo of each class, whatever its result: the photo, then the classes' maps."""
         from detect_tf import activation
 
-        firsts, rows = {case.truth.commonest(): case for case in reversed(self.cases)}, []
+        firsts, rows = {case.truth.commonest() or "": case for case in reversed(self.cases)}, []
         for name in [name for name in self.header.classes if name in firsts][:SHOWN_CLASSES] or [*firsts]:
             pixels, size = photos.limit(firsts[name].read(2 * SHOWN_SIDE), 2 * SHOWN_SIDE), (SHOWN_SIDE, SHOWN_SIDE)
             heats = np.stack([photos.resize(heat, *size) for heat in activation.maps(self.detector, pixels)])

@@ -49,7 +49,7 @@ def mobilenet_v3(x: Tensor, stack: Stack) -> Stages:
 def _mobilenet(
     x: Tensor, stack: Stack, groups: tuple[Group, ...], activation: str, stem: int, top: tuple[int, int, str, str]
 ) -> Stages:
-    net, stages, stack.stride = stack.net, {}, 2
+    net, stages, stack.stride = stack.net, Stages(), 2
     x = stack.conv(x, net.depth(stem), 3, "conv_stem", "bn1", activation, stride=2)
     for number, group in enumerate(groups):
         if stack.stride * group.stride > net.last_stride:

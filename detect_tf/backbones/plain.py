@@ -20,7 +20,11 @@ def zf(x: Tensor, stack: Stack) -> Stages:
 
 def vgg16(x: Tensor, stack: Stack) -> Stages:
     """Simonyan and Zisserman, 2015, up to conv5_3."""
-    net, stages, position = stack.net, {}, 0  # timm numbers its convolutions, activations and poolings in one row.
+    net, stages, position = (
+        stack.net,
+        Stages(),
+        0,
+    )  # timm numbers its convolutions, activations and poolings in one row.
     for block, (depth, count) in enumerate([(64, 2), (128, 2), (256, 3), (512, 3), (512, 3)], 1):
         x, stack.stride = layers.MaxPooling2D(2, 2, "same")(x) if stages else x, 2 ** (block - 1)
         for index in range(1, count + 1):

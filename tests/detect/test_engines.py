@@ -13,7 +13,7 @@ import pytest
 from helpers import riceleaf
 from jobs import small
 
-from detect_tf import checkpoint, config, engines, training
+from detect_tf import checkpoint, cluster, config, engines, training
 
 # Trains from the weights in argv[2], with TensorFlow out of reach under JAX, and stores what this process ends with.
 SCRIPT = """
@@ -110,7 +110,7 @@ def test_workers_split_each_batch_between_them(leaf_records, tmp_path):
     feed = training.Job(config.load(small(leaf_records, tmp_path, batch_size=4)), tmp_path).feed
     whole = feed.batch(3)[0]["pixels"]
     for index in range(2):
-        feed.place = feed.place._replace(index=index, count=2)
+        feed.place = cluster.Place(index, 2)
         np.testing.assert_array_equal(feed.batch(3)[0]["pixels"], whole[index::2])
 
 
