@@ -1,6 +1,5 @@
 """A network in training: its optimiser at each point of the schedule, and the running average of its weights."""
 
-import functools
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +17,11 @@ LIVE, PROPOSER = "live/", "proposer/"
 class Learner:
     def __init__(self, pipeline: settings.Pipeline, seed: int) -> None:
         self.pipeline, self.training, self.engine = pipeline, pipeline.training, engines.current()
-        depthwise = pipeline.model.backbone.name.startswith("mobilenet")
+        self.engine.connect()
+        self._spare = detector.build(pipeline)
+        self.precision = self.engine.mixed_policy(self._spare) if self.training.mixed_precision else "float32"
         with self.engine.scope():
             keras.utils.set_random_seed(seed)
-            self.precision = self.engine.mixed_policy(depthwise) if self.training.mixed_precision else "float32"
             self.network = detector.build(pipeline, self.precision)
         self.variables = self.network.named_weights()
         self.phases = phases.Phases(self.network, self.training.alternating)
@@ -72,10 +72,6 @@ class Learner:
     def weights(self) -> dict[str, np.ndarray]:
         """The weights to use."""
         return self.average or self._live()
-
-    @functools.cached_property
-    def _spare(self) -> Network:
-        return detector.build(self.pipeline)
 
     def for_use(self) -> Network:
         """A network as `Detector.load` would give it now: in float32, and on this worker alone."""

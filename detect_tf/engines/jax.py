@@ -15,15 +15,18 @@ COMPILES_PREDICTION = True
 BatchNormalization = keras.layers.BatchNormalization
 
 
-def mixed_policy(depthwise: bool) -> str:
+def mixed_policy(network: keras.Model) -> str:
     """The fastest precision that this hardware has."""
     generation = float(getattr(jax.devices()[0], "compute_capability", 0))
     return "mixed_bfloat16" if generation >= 8 else "mixed_float16" if generation >= 7 else "float32"
 
 
-def scope() -> Any:
+def connect() -> None:
     if cluster.place().count > 1:
         raise UserError("TF_CONFIG names several workers, which needs the TensorFlow back end")
+
+
+def scope() -> Any:
     return contextlib.nullcontext()
 
 

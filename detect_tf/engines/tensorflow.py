@@ -35,14 +35,21 @@ def has_gpu() -> bool:
     return bool(tf.config.list_physical_devices("GPU"))
 
 
-def mixed_policy(depthwise: bool) -> str:
-    """The fastest precision that this hardware has."""
+def mixed_policy(network: keras.Model) -> str:
+    """The fastest precision in which this hardware trains the network well."""
     if gpus := tf.config.list_physical_devices("GPU"):
         generation = tf.config.experimental.get_device_details(gpus[0]).get("compute_capability", (0, 0))[0]
         return "mixed_bfloat16" if generation >= 8 else "mixed_float16" if generation == 7 else "float32"
     processor = Path("/proc/cpuinfo")
     has_it = processor.exists() and "avx512_bf16" in processor.read_text()
-    return "mixed_bfloat16" if has_it and not depthwise else "float32"  # Depthwise gradients are slower in bfloat16.
+    awkward = any(_is_awkward(layer) for part in network.layers for layer in part.layers)
+    return "mixed_bfloat16" if has_it and not awkward else "float32"
+
+
+def _is_awkward(layer: keras.Layer) -> bool:
+    """In bfloat16, oneDNN is slow at depthwise gradients, and gives garbage for a kernel larger than its map."""
+    tiny = isinstance(layer, keras.layers.Conv2D) and min(layer.output.shape[1:3]) < 3
+    return tiny or isinstance(layer, keras.layers.DepthwiseConv2D)
 
 
 @functools.cache
@@ -51,6 +58,11 @@ def _strategy() -> Any:
         return None
     tf.config.set_visible_devices(tf.config.list_physical_devices("GPU")[:1], "GPU")
     return tf.distribute.MultiWorkerMirroredStrategy()
+
+
+def connect() -> None:
+    """Meet the other workers, which must come before the first tensor."""
+    _strategy()
 
 
 def scope() -> Any:
