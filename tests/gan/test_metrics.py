@@ -75,5 +75,6 @@ def test_no_download_is_a_clear_error(monkeypatch):
         raise ConnectionError
 
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_: None)
     with pytest.raises(UserError, match="--features random"):
         features.pretrained()
