@@ -93,16 +93,16 @@ def test_faster_rcnn_learns_from_wide_and_tall_photos_in_one_batch_without_stret
         save(tmp_path / f"in/{name}.png", pixels, [("a", x, y, x + 75, y + 75)])
     text = edited("frcnn_light", depth_multiplier=0.5, dense_units=64).replace(
         "fixed_shape_resizer { height: 256 width: 256 }",
-        "keep_aspect_ratio_resizer { min_dimension: 96 max_dimension: 96 }",
+        "keep_aspect_ratio_resizer { min_dimension: 128 max_dimension: 128 }",
     )
     chosen = dataset.load([tmp_path / "in"]).labelled
-    both = job(tmp_path, text, chosen, batch=2, rate=0.003)
+    both = job(tmp_path, text, chosen, batch=2, rate=0.002)
     batch, _ = both.feed.batch(0)
     for pixels, [(x0, y0, x1, y1)] in zip(batch["pixels"], batch["boxes"], strict=True):
         ys, xs = np.nonzero(pixels[..., 0] > 145)
         np.testing.assert_allclose([xs.min(), ys.min(), xs.max() + 1, ys.max() + 1], [x0, y0, x1, y1], atol=0.7)
         assert x1 - x0 == pytest.approx(y1 - y0)
-    both.run(steps=200)
+    both.run(steps=400)
     pictures = [example.read_pixels() for example in both.feed.examples]
     for photo, found in zip(chosen, detector.Detector.load(tmp_path / "model").detect(pictures), strict=True):
         assert iou(found.xyxy[:1], photo.boxes.xyxy) > 0.7
