@@ -23,7 +23,7 @@ test: .envs/gan/.test .envs/det/.test
 lint: .envs/gan/.lint .envs/det/.lint
 	$(DET)/ruff check .
 	$(DET)/ruff format --check .
-	$(DET)/mypy -p tools -p detect_tf -p riceleaf
+	$(DET)/mypy -p riceleaf_tools -p detect_tf -p riceleaf
 	$(GAN)/mypy -p gan_torch --cache-dir .envs/gan/mypy
 
 # Our formats and box maths, judged by the libraries that people use with the Object Detection API.

@@ -14,7 +14,8 @@ from pathlib import Path
 import numpy as np
 
 from detect_tf import models
-from tools import files, photos, video
+from riceleaf_tools.util import files
+from riceleaf_tools.vision import images, video
 
 FRAMES = 300
 
@@ -41,18 +42,18 @@ def network_milliseconds(path: Path) -> float:
 
 
 def main(photo: Path, *others: Path) -> None:
-    pixels, rng = photos.read(photo).pixels, np.random.default_rng(0)
+    pixels, rng = images.read(photo).pixels, np.random.default_rng(0)
 
     def enlarged(width: int, height: int) -> np.ndarray:
         """With a sensor's noise, without which it would decode too easily."""
         return (
-            (photos.resize(pixels, width, height) + rng.normal(0, 3, (height, width, 1))).clip(0, 255).astype(np.uint8)
+            (images.resize(pixels, width, height) + rng.normal(0, 3, (height, width, 1))).clip(0, 255).astype(np.uint8)
         )
 
     with tempfile.TemporaryDirectory() as name:
         folder, wide = Path(name), enlarged(1280 + FRAMES, 720)
-        files.write(folder / "small.jpg", photos.jpeg(enlarged(640, 480)))
-        files.write(folder / "large.jpg", photos.jpeg(enlarged(4000, 3000)))
+        files.write(folder / "small.jpg", images.jpeg(enlarged(640, 480)))
+        files.write(folder / "large.jpg", images.jpeg(enlarged(4000, 3000)))
         video.record(folder / "pan.mp4", 30, (wide[:, left : left + 1280] for left in range(FRAMES)))
         print(f"Cold start to the end, one small photo: {seconds(folder, 'small.jpg'):.2f} s")
         print(f"The same for 12 megapixels, with tiles: {seconds(folder, 'large.jpg'):.2f} s")

@@ -12,10 +12,11 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from gan_torch import checkpoint, devices, export
+from gan_torch import checkpoint, devices
 from gan_torch.photos import Batches, RealPhotos
+from gan_torch.sampling import export
 from gan_torch.settings import PRESETS, Engine, Filter, Settings
-from gan_torch.trainer import Trainer
+from gan_torch.training.trainer import Trainer
 
 ON_GPU = torch.cuda.is_available()
 REFERENCE = PRESETS["paper"] if ON_GPU else Settings(size=64, channel_base=2048, channel_max=128, batch=16)

@@ -14,16 +14,16 @@ from pathlib import Path
 import httpx
 import numpy as np
 
-from riceleaf.server import MAX_UPLOAD
-from tools import photos
+from riceleaf.web.server import MAX_UPLOAD
+from riceleaf_tools.vision import images
 
 CLIENTS = 16
 
 
 def main(photo: Path, seconds: float) -> None:
-    pixels = photos.read(photo).pixels
-    small, large = (photos.jpeg(photos.resize(pixels, *size)) for size in ((640, 480), (4000, 3000)))
-    bomb = photos.png(np.zeros((8000, 8000, 3), np.uint8))
+    pixels = images.read(photo).pixels
+    small, large = (images.jpeg(images.resize(pixels, *size)) for size in ((640, 480), (4000, 3000)))
+    bomb = images.png(np.zeros((8000, 8000, 3), np.uint8))
     uploads = [small] * 12 + [large, small[:900], b"", b"text", bomb, bytes(MAX_UPLOAD + 1)]
 
     def client(seed: int) -> list[int | str]:

@@ -12,9 +12,11 @@ import numpy as np
 
 from detect_tf import models
 from detect_tf.augment.steps import Sample
-from detect_tf.search import Searcher
-from tools import ap, classes, dataset, photos, split_files, tissue
-from tools.boxes import Boxes
+from riceleaf_tools.data import classes, dataset, split_files
+from riceleaf_tools.inference.predictor import Predictor
+from riceleaf_tools.metrics import ap
+from riceleaf_tools.vision import images, tissue
+from riceleaf_tools.vision.boxes import Boxes
 
 ALIASES = Path(__file__).parent.parent / "annotations/rice_aliases.csv"
 
@@ -22,14 +24,14 @@ ALIASES = Path(__file__).parent.parent / "annotations/rice_aliases.csv"
 def camera(sample: Sample) -> Sample:
     """Warm light, another tone curve, a soft lens and strong compression."""
     toned = (255 * (sample.pixels / 255 * [1.15, 1, 0.8]).clip(0, 1) ** 1.4).astype(np.uint8)
-    return Sample(photos.decode(photos.jpeg(cv2.GaussianBlur(toned, (0, 0), 1), 30), "").pixels, sample.boxes)
+    return Sample(images.decode(images.jpeg(cv2.GaussianBlur(toned, (0, 0), 1), 30), "").pixels, sample.boxes)
 
 
 def far(sample: Sample) -> Sample:
     """Half the size, on soil-coloured clutter."""
     width, height = sample.size
     clutter = np.random.default_rng(0).normal((120, 95, 60), 25, (24, 24, 3)).clip(0, 255).astype(np.uint8)
-    ground, (small, boxes) = photos.resize(clutter, width, height), sample.resized((width // 2, height // 2))
+    ground, (small, boxes) = images.resize(clutter, width, height), sample.resized((width // 2, height // 2))
     x, y = width // 4, height // 4
     ground[y : y + height // 2, x : x + width // 2] = small
     return Sample(ground, boxes.moved(boxes.xyxy + np.array([x, y, x, y])))
@@ -43,7 +45,7 @@ def other_ground(sample: Sample) -> Sample:
         np.random.default_rng(0).integers(3, size=(14, 14))
     ]
     return Sample(
-        cv2.blendLinear(photos.resize(blotches, *sample.size), sample.pixels, ground, 1 - ground), sample.boxes
+        cv2.blendLinear(images.resize(blotches, *sample.size), sample.pixels, ground, 1 - ground), sample.boxes
     )
 
 
@@ -60,7 +62,7 @@ def sixteen(samples: list[Sample]) -> Sample:
     return Sample(pixels, Boxes.join(moved))
 
 
-def report(name: str, model: Searcher, samples: Iterable[Sample], tiled: bool = True) -> None:
+def report(name: str, model: Predictor, samples: Iterable[Sample], tiled: bool = True) -> None:
     pairs = [(sample.boxes, next(model.detect([sample.pixels], tiled=tiled))) for sample in samples]
     (truth, found), known = zip(*pairs, strict=True), model.header.classes
     precision, right = (
@@ -75,7 +77,7 @@ def main(data: Path, split: Path, path: Path | None = None) -> None:
     split_files.apply(found, [split])
     names = classes.spellings(model.header.classes, classes.read_aliases(ALIASES))
     theirs = {ours: name for name, ours in names.items()}
-    samples = [Sample(photos.read(p.path).pixels, p.boxes.renamed(theirs)) for p in found.labelled if p.split == "val"]
+    samples = [Sample(images.read(p.path).pixels, p.boxes.renamed(theirs)) for p in found.labelled if p.split == "val"]
     report("plain", model, samples)
     for change in (camera, far, other_ground):
         report(change.__name__, model, map(change, samples))

@@ -13,14 +13,15 @@ def main(name: str, steps: str = "20") -> None:
     import tempfile
     from pathlib import Path
 
-    from detect_tf import config, start_quietly
+    from detect_tf import start_quietly
+    from detect_tf.pipeline_config import config
 
     pipeline = config.load(config.locate(name))
     start_quietly()
-    from detect_tf import training
+    from detect_tf.training.job import Job
 
     with tempfile.TemporaryDirectory() as folder:
-        job, ends, waited = training.Job(pipeline, Path(folder)), [], 0.0
+        job, ends, waited = Job(pipeline, Path(folder)), [], 0.0
         for step, (batch, _) in enumerate(itertools.islice(job.feed.batches(0), int(steps) + 1)):
             waited += time.monotonic() - ends[-1] if ends else 0
             job.learner.step(batch, step, 0, job.length)

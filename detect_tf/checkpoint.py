@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -10,33 +9,12 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from tools import files
-from tools.errors import UserError
+from riceleaf_tools.inference.model_card import Header
+from riceleaf_tools.util import files
+from riceleaf_tools.util.errors import UserError
 
 FORMAT = 1
 BEST, LAST = "best.safetensors", "last.safetensors"
-
-
-@dataclass
-class Header:
-    config: str
-    classes: list[str]
-    trained_on: list[str]  # SHA-256 of each training photo.
-    data: str = ""  # A `records.fingerprint`, to notice a change on resuming.
-    seed: int | None = None
-    step: int = 0
-    seconds: float = 0.0
-    preparation: float = 0.0  # Seconds of a time limit that go on what comes before the first step and after the last.
-    stage: int = 0  # Whose optimiser state is stored.
-    min_score: float = 0.3  # Gave the best F1 on validation.
-    calibration: list[float] | None = None  # See `tools.diagnosis`.
-    curve: list[dict[str, float]] = field(default_factory=list)  # Training losses.
-    validations: list[dict[str, float]] = field(default_factory=list)
-
-    @property
-    def best(self) -> dict[str, float] | None:
-        """The validation with the highest mAP50; the latest of equals."""
-        return max(reversed(self.validations), key=lambda row: row["mAP50"], default=None)
 
 
 def locate(model: Path) -> Path:

@@ -4,7 +4,7 @@ import json
 import os
 from dataclasses import dataclass
 
-from tools.errors import UserError
+from riceleaf_tools.util.errors import UserError
 
 
 @dataclass(frozen=True)

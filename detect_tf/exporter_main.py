@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from detect_tf import start_quietly
-from tools.errors import UserError, clean_exit, require
+from riceleaf_tools.util.errors import UserError, clean_exit, require
 
 KINDS = {"savedmodel": "saved_model", "onnx": "model.onnx", "litert": "model.tflite"}
 PATH = click.Path(path_type=Path)
@@ -17,8 +17,9 @@ def export(
     model: Path, kind: str, out: Path, half: bool = False, pipeline: Path | None = None, override: str = ""
 ) -> Path:
     """Returns what was written, which gets the name in `KINDS` if `out` is a folder for a file."""
-    from detect_tf import checkpoint, config, models
-    from tools import folders
+    from detect_tf import checkpoint, models
+    from detect_tf.pipeline_config import config
+    from riceleaf_tools.util import folders
 
     source = checkpoint.locate(model)
     header = checkpoint.read_header(source)
@@ -38,8 +39,8 @@ def export(
         text = config.load(config.locate(str(pipeline))).text if pipeline else header.config
         header.config = config.for_export(header.config, text, override, pipeline or source)
     start_quietly()
-    from detect_tf.detector import Detector
     from detect_tf.engines import exports
+    from detect_tf.modeling.detector import Detector
 
     exports.write(Detector.load(source, header), kind, out.absolute(), half)
     return out

@@ -7,10 +7,11 @@ from typing import Any
 
 import click
 
-from detect_tf import checkpoint, cluster, config, settings, start_quietly
-from tools import folders
-from tools.errors import UserError, clean_exit
-from tools.progress import say
+from detect_tf import checkpoint, cluster, start_quietly
+from detect_tf.pipeline_config import config, settings
+from riceleaf_tools.util import folders
+from riceleaf_tools.util.errors import UserError, clean_exit
+from riceleaf_tools.util.progress import say
 
 PATH, COUNT = click.Path(path_type=Path), click.IntRange(min=1)
 
@@ -46,15 +47,16 @@ def main(pipeline_config_path: str, model_dir: Path, checkpoint_dir: Path | None
         if checkpoint_dir:
             return watch(pipeline, checkpoint_dir, model_dir, flags["eval_timeout"])
         with contextlib.nullcontext() if place.index else folders.held(model_dir):
-            from detect_tf import training
+            from detect_tf.training.job import Job
 
             length = {"stop_at": flags["num_train_steps"], "minutes": flags["minutes"]}
-            training.Job(pipeline, model_dir, flags["seed"]).run(save_every=flags["checkpoint_every_n"], **length)
+            Job(pipeline, model_dir, flags["seed"]).run(save_every=flags["checkpoint_every_n"], **length)
 
 
 def watch(pipeline: settings.Pipeline, checkpoint_dir: Path, model_dir: Path, timeout: float) -> None:
     """Evaluate the last checkpoint, and each newer one that comes within `timeout` seconds."""
-    from detect_tf import board, detector, inputs, validation
+    from detect_tf.modeling import detector
+    from detect_tf.training import board, inputs, validation
 
     classes = inputs.read_classes(pipeline)
     if not (examples := validation.read(pipeline, classes)):

@@ -10,11 +10,11 @@ from typing import Any
 import torch
 
 from gan_torch import devices
-from gan_torch.generator import Generator
+from gan_torch.networks.generator import Generator
 from gan_torch.photos import RealPhotos
 from gan_torch.settings import Settings
-from tools import files
-from tools.errors import UserError
+from riceleaf_tools.util import files
+from riceleaf_tools.util.errors import UserError
 
 FORMAT = 1
 STATE, PHOTOS = "checkpoint.pt", "photos.pt"

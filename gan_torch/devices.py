@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import numpy as np
 import torch
 
-from tools.errors import UserError
+from riceleaf_tools.util.errors import UserError
 
 NATIVE_BFLOAT16 = 8  # CUDA compute capabilities: Ampere and later,
 TENSOR_CORES = 7  # and Volta and Turing (T4), which have only float16.

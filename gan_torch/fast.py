@@ -15,7 +15,7 @@ from torch.func import functional_call
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from gan_torch.devices import TENSOR_CORES
-from tools.progress import say
+from riceleaf_tools.util.progress import say
 
 Function = Callable[..., Tensor]
 WARM_UPS = 2

@@ -8,11 +8,13 @@ import numpy as np
 import torch
 
 from gan_torch.settings import UNCONDITIONAL, Settings
-from tools import files, lesions, photos
-from tools.boxes import orient
-from tools.dataset import Photo
-from tools.errors import UserError
-from tools.progress import in_threads, say
+from riceleaf_tools.data.dataset import Photo
+from riceleaf_tools.synthesis import lesions
+from riceleaf_tools.util import files
+from riceleaf_tools.util.errors import UserError
+from riceleaf_tools.util.progress import in_threads, say
+from riceleaf_tools.vision import images
+from riceleaf_tools.vision.boxes import orient
 
 MAX_CLASSES = 1000
 
@@ -89,7 +91,7 @@ def _whole(candidates: Sequence[Photo], size: int) -> tuple[np.ndarray, list[str
     if len(chosen := _choose(candidates)) < 2:
         raise UserError(f"a GAN needs at least 2 real training photos, but there are {len(chosen)}")
     resized = in_threads(
-        "Resizing", lambda photo: photos.resize(photos.read(photo.path, 2 * size).pixels, size, size), chosen
+        "Resizing", lambda photo: images.resize(images.read(photo.path, 2 * size).pixels, size, size), chosen
     )
     pixels = np.fromiter(resized, np.dtype((np.uint8, (size, size, 3))), len(chosen))
     first: dict[int, int] = {}  # Numbered anew, so that the order of batches does not depend on the files' names.

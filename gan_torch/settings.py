@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from tools.errors import UserError
+from riceleaf_tools.util.errors import UserError
 
 RESNET = "timm/resnet18.tv_in1k"  # Whose features a projected discriminator sees.
 UNCONDITIONAL = "all"  # The one class of photos that have none.

@@ -10,8 +10,11 @@ from typing import Any
 
 from google.protobuf import text_format
 
-from detect_tf import checkpoint, config, exporter_main, schema, start_quietly
-from tools import dataset, files, folders, label_map, protos, records, splits
+from detect_tf import checkpoint, exporter_main, start_quietly
+from detect_tf.pipeline_config import config, schema
+from riceleaf_tools.data import dataset, records, splits
+from riceleaf_tools.formats import label_map
+from riceleaf_tools.util import files, folders, protos
 
 SETS = ("field", "tungro", "lab")
 ALIASES = Path(__file__).parent.parent / "annotations/rice_aliases.csv"
@@ -45,11 +48,11 @@ def pipeline(folder: Path, start: Path, shares: dict[str, float]) -> Any:
 
 def train(made: Any, out: Path, steps: int) -> None:
     start_quietly()
-    from detect_tf import training
+    from detect_tf.training import job
 
     with folders.held(out):
         files.write(path := out / "pipeline.config", text_format.MessageToString(made))
-        training.Job(config.load(path), out).run(steps)
+        job.Job(config.load(path), out).run(steps)
 
 
 def main(data: Path, out: Path) -> None:

@@ -12,7 +12,9 @@ import tempfile
 from importlib.util import find_spec
 from pathlib import Path
 
-from tools import dataset, drawn, files, photos, records, split_files, splits
+from riceleaf_tools.data import dataset, demo_leaves, records, split_files, splits
+from riceleaf_tools.util import files
+from riceleaf_tools.vision import images
 
 STORED = Path(__file__).resolve().parents[1] / "tests/stored"
 LEAVES, LEAF = STORED / "leaves", STORED / "leaves/blast/drawn_000.png"
@@ -27,12 +29,14 @@ def missing(kind: str, version: int) -> Path | None:
 def note_findings(model: Path, path: Path) -> None:
     from detect_tf import models
 
-    [found] = models.load(model).detect([photos.read(LEAF).pixels])
+    [found] = models.load(model).detect([images.read(LEAF).pixels])
     files.write_json(path, [column[:3].tolist() for column in (found.xyxy, found.names, found.scores)])
 
 
 def detectors(data: dataset.Dataset) -> None:
-    from detect_tf import checkpoint, config, exporter_main, models, training
+    from detect_tf import checkpoint, exporter_main, models
+    from detect_tf.pipeline_config import config
+    from detect_tf.training import job
 
     if folder := missing("detector", checkpoint.FORMAT):
         records.write_splits(Path("tfrecords"), data.photos)
@@ -42,7 +46,7 @@ def detectors(data: dataset.Dataset) -> None:
                 text = re.sub(rf"\b{field}: \S+", f"{field}: {value}", text)
             files.write(template := folder / name / "template.config", text)
             text = config.for_records(template, len(data.classes), Path("tfrecords"))
-            training.Job(config.parse(text, name), Path(name)).run(steps=300)
+            job.Job(config.parse(text, name), Path(name)).run(steps=300)
             for file in (checkpoint.BEST, checkpoint.LAST):
                 shutil.copyfile(Path(name, file), folder / name / file)
             note_findings(folder / name, folder / name / "found.json")
@@ -59,14 +63,15 @@ def gans(data: dataset.Dataset) -> None:
 
     import torch
 
-    from gan_torch import checkpoint, training
+    from gan_torch import checkpoint
     from gan_torch.settings import PRESETS, Engine
+    from gan_torch.training import job
 
     if not (folder := missing("gan", checkpoint.FORMAT)):
         return
     for name in ("demo", "cpu"):
         settings = replace(PRESETS[name], size=8, channel_max=8, latent=8, batch=8, judge="random")
-        training.train(data.photos, run := Path(name), settings, kimg=2.4, engine=Engine("float32"))
+        job.train(data.photos, run := Path(name), settings, kimg=2.4, engine=Engine("float32"))
         if settings.projected:  # Its optimiser's state would triple the file, and is laid out as the other's is.
             checkpoint.save(run, replace(checkpoint.load(run), optimizers={}))
         (folder / name).mkdir(parents=True)
@@ -75,13 +80,13 @@ def gans(data: dataset.Dataset) -> None:
         generator = checkpoint.load_generator(run)[1].cpu()
         generator.synthesis.precision = None
         torch.manual_seed(0)
-        images = generator(torch.arange(3), torch.ones(3), torch.zeros(settings.latent))
-        files.write(folder / name / "drawn.png", photos.png(images.flatten(0, 1).numpy()))
+        drawn = generator(torch.arange(3), torch.ones(3), torch.zeros(settings.latent))
+        files.write(folder / name / "drawn.png", images.png(drawn.flatten(0, 1).numpy()))
 
 
 def main() -> None:
     if not LEAVES.exists():
-        drawn.write(LEAVES, per_class=7, size=64)
+        demo_leaves.write(LEAVES, per_class=7, size=64)
     splits.assign(data := dataset.load([LEAVES]), earlier=STORED / "split_1" / splits.FILE)
     if folder := missing("split", split_files.FORMAT):
         splits.keep(data, folder, (), 0)

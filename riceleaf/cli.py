@@ -5,7 +5,7 @@ import sys
 import click
 
 from riceleaf.commands import data, deploy, gan, models, pipeline
-from tools.errors import clean_exit
+from riceleaf_tools.util.errors import clean_exit
 
 COMMANDS = [
     *(pipeline.demo, pipeline.run, pipeline.study),

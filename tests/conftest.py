@@ -2,7 +2,7 @@ import pytest
 from hypothesis import settings
 
 import detect_tf  # noqa: F401  Sets TensorFlow's environment before any test imports it.
-from tools import dataset, drawn, records, splits
+from riceleaf_tools.data import dataset, demo_leaves, records, splits
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -11,7 +11,7 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def leaves(tmp_path_factory):
     """Sixty drawn leaves in three classes. Tests must not change them."""
-    drawn.write(folder := tmp_path_factory.mktemp("leaves"), per_class=20)
+    demo_leaves.write(folder := tmp_path_factory.mktemp("leaves"), per_class=20)
     return folder
 
 

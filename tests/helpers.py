@@ -10,8 +10,10 @@ import cv2
 import numpy as np
 import pytest
 
-from tools import files, photos, voc
-from tools.boxes import Boxes
+from riceleaf_tools.formats import voc
+from riceleaf_tools.util import files
+from riceleaf_tools.vision import images
+from riceleaf_tools.vision.boxes import Boxes
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared"
@@ -30,9 +32,9 @@ def texture(seed, width=160, height=120):
 
 def save(path, pixels, boxes=None):
     """`boxes` holds (class, xmin, ymin, xmax, ymax). None leaves the photo unlabelled."""
-    files.write(path, photos.png(pixels) if path.suffix == ".png" else photos.jpeg(np.ascontiguousarray(pixels)))
+    files.write(path, images.png(pixels) if path.suffix == ".png" else images.jpeg(np.ascontiguousarray(pixels)))
     if boxes is not None:
-        files.write(path.with_suffix(".xml"), voc.dumps(path, photos.size_of(pixels), as_boxes(boxes)))
+        files.write(path.with_suffix(".xml"), voc.dumps(path, images.size_of(pixels), as_boxes(boxes)))
     return path
 
 

@@ -4,8 +4,10 @@ from dataclasses import replace
 
 from helpers import edited
 
-from detect_tf import config, settings, training
-from tools import dataset, label_map, records
+from detect_tf.pipeline_config import config, settings
+from detect_tf.training.job import Job
+from riceleaf_tools.data import dataset, records
+from riceleaf_tools.formats import label_map
 
 
 def job(folder, text, chosen, batch=1, rate=None, augment=False):
@@ -20,7 +22,7 @@ def job(folder, text, chosen, batch=1, rate=None, augment=False):
     )
     if rate:
         plan = replace(plan, stages=(settings.Stage(0, "Adam", {}, lambda share: rate * min(1, 3 - 3 * share)),))
-    return training.Job(replace(pipeline, training=plan, eval_inputs=None), folder / "model")
+    return Job(replace(pipeline, training=plan, eval_inputs=None), folder / "model")
 
 
 def small(records_folder, folder, name="ssd_demo", extra="", **fields):

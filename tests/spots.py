@@ -3,9 +3,9 @@
 import cv2
 import numpy as np
 
-from detect_tf.checkpoint import Header
-from detect_tf.search import Searcher
-from detect_tf.settings import Frame, Selection
+from riceleaf_tools.inference.model_card import Header
+from riceleaf_tools.inference.predictor import Predictor
+from riceleaf_tools.inference.settings import Frame, Selection
 
 RED, BLUE, GREEN = (255, 0, 0), (0, 0, 255), (40, 140, 40)
 
@@ -31,4 +31,4 @@ def searcher(classes=("red", "blue")):
         return boxes, scores
 
     header = Header("", list(classes), [], min_score=0.5, calibration=[0.0, 2.0, -1.0])
-    return Searcher(header, Frame((128, 128), 128), Selection(0, 0.3, 99, 99), predict)
+    return Predictor(header, Frame((128, 128), 128), Selection(0, 0.3, 99, 99), predict)

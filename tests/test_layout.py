@@ -12,7 +12,7 @@ from riceleaf.cli import cli
 FRAMEWORKS = {"torch", "tensorflow", "keras", "jax"}
 ENGINES = {"tensorflow", "jax", "exports"}
 FORBIDDEN = {
-    "tools": FRAMEWORKS | {"riceleaf", "gan_torch", "detect_tf"},
+    "tools/riceleaf_tools": FRAMEWORKS | {"riceleaf", "gan_torch", "detect_tf"},
     "gan_torch": FRAMEWORKS - {"torch"} | {"riceleaf", "detect_tf"},
     "detect_tf": FRAMEWORKS - {"keras"} | {"riceleaf", "gan_torch"},
     "riceleaf": FRAMEWORKS,

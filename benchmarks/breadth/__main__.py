@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import click
 
-from riceleaf import environments
+from riceleaf.pipeline import environments
 
 STEPS, KIMG, GENERATED, BLENDED = 100, 2, 5000, 200
 
@@ -98,7 +98,7 @@ def cases(data: Path, given: Inputs, out: Path) -> dict[str, tuple[list[object],
         "detect": (command("detect", data), searching),
         "python": (["benchmarks.breadth.callers", "python", data], searching),
         "serve": (["benchmarks.breadth.callers", "web", data], searching),
-        "label": (["riceleaf", "label", out / "label", "--model", "detect_tf/shipped/rice.onnx"], one_pass),
+        "label": (["riceleaf", "label", out / "label", "--model", "tools/riceleaf_tools/shipped/rice.onnx"], one_pass),
     }
     to_learn_from = {
         "blend": (command("blend", data, "--count", BLENDED), decoding),

@@ -13,11 +13,11 @@ from pathlib import Path
 def python(folder: Path) -> None:
     """The example in docs/detect.md, for each photo."""
     from detect_tf import models
-    from tools import photos
+    from riceleaf_tools.vision import images
 
     model = models.load()
     for path in folder.glob("*.jpg"):
-        [found] = model.detect([photos.read(path).pixels])
+        [found] = model.detect([images.read(path).pixels])
         model.diagnose(found)
 
 
@@ -41,7 +41,7 @@ def web(folder: Path) -> None:
 def window(folder: Path) -> None:
     """Until LabelImg shows the first photo."""
     os.environ["QT_QPA_PLATFORM"] = "offscreen"
-    from riceleaf import annotation
+    from riceleaf.tasks import annotation
 
     annotation.open_window(folder, None)[0].processEvents()
 

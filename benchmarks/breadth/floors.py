@@ -40,7 +40,7 @@ def onnx(passes: str) -> float:
     import numpy as np
     import onnxruntime
 
-    session = onnxruntime.InferenceSession(Path(__file__).parents[2] / "detect_tf/shipped/rice.onnx")
+    session = onnxruntime.InferenceSession(Path(__file__).parents[2] / "tools/riceleaf_tools/shipped/rice.onnx")
     blank = {"pixels": np.zeros(session.get_inputs()[0].shape, np.uint8)}
     return repeated(lambda: session.run(None, blank), int(passes))
 
@@ -59,8 +59,10 @@ def detector_steps(model: str, steps: str) -> float:
     """On one batch, over and over."""
     import numpy as np
 
-    from detect_tf import augment, checkpoint, config, inputs, learner
-    from tools.boxes import Boxes
+    from detect_tf import augment, checkpoint
+    from detect_tf.pipeline_config import config
+    from detect_tf.training import inputs, learner
+    from riceleaf_tools.vision.boxes import Boxes
 
     header = checkpoint.read_header(checkpoint.locate(Path(model)))
     pupil = learner.Learner(pipeline := config.parse(header.config, model), 0)
@@ -73,7 +75,8 @@ def detector_steps(model: str, steps: str) -> float:
 def gan_steps(run: str) -> float:
     import torch
 
-    from gan_torch import checkpoint, trainer
+    from gan_torch import checkpoint
+    from gan_torch.training import trainer
 
     header = checkpoint.load(Path(run)).header
     gan, batch, side = (
@@ -86,9 +89,10 @@ def gan_steps(run: str) -> float:
 
 
 def generator(run: str, count: str) -> float:
-    from gan_torch import checkpoint, sampling
+    from gan_torch import checkpoint
+    from gan_torch.sampling import streams
 
-    sampler = sampling.Sampler(checkpoint.load_generator(Path(run))[1])
+    sampler = streams.Sampler(checkpoint.load_generator(Path(run))[1])
     batches = sampler.batches(0, [1.0], 0)
     return repeated(lambda: next(batches), -(-int(count) // sampler.batch))
 
@@ -96,7 +100,7 @@ def generator(run: str, count: str) -> float:
 def inception(count: str) -> float:
     import numpy as np
 
-    from gan_torch import features
+    from gan_torch.metrics import features
 
     network, blank = features.pretrained(), [np.zeros((64, 64, 3), np.uint8)] * features.BATCH
     return repeated(lambda: network(blank), -(-int(count) // features.BATCH))

@@ -11,9 +11,10 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from tools import files, voc
-from tools.boxes import Boxes
-from tools.progress import in_threads
+from riceleaf_tools.formats import voc
+from riceleaf_tools.util import files
+from riceleaf_tools.util.progress import in_threads
+from riceleaf_tools.vision.boxes import Boxes
 
 SHARED_WITH_THE_RICE_MODEL = ["blast", "brown_spot"]
 

@@ -9,7 +9,7 @@ from numpy.random import Generator
 
 from detect_tf.augment import colour, geometry
 from detect_tf.augment.steps import Draw, Sample, Step
-from tools.boxes import FLIP, MIRROR
+from riceleaf_tools.vision.boxes import FLIP, MIRROR
 
 
 def sevenfold(sample: Sample, number: int, rng: Generator) -> Sample:

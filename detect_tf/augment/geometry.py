@@ -7,15 +7,16 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from detect_tf.augment.steps import GREY, Draw, Sample, Step
-from tools import photos, tissue
-from tools.boxes import FLIP, MIRROR, TRANSPOSE, Boxes, area, overlap
+from detect_tf.augment.steps import Draw, Sample, Step
+from riceleaf_tools.vision import images, tissue
+from riceleaf_tools.vision.boxes import FLIP, MIRROR, TRANSPOSE, Boxes, area, overlap
+from riceleaf_tools.vision.images import GREY
 
 MIN_VISIBLE = 0.3  # A box with less of it left in view goes with its lesion.
 
 
 def _in_view(pixels: np.ndarray, boxes: Boxes, min_visible: float = MIN_VISIBLE) -> Sample:
-    inside = boxes.clipped(*photos.size_of(pixels))
+    inside = boxes.clipped(*images.size_of(pixels))
     return Sample(pixels, inside[area(inside.xyxy) >= np.maximum(min_visible * area(boxes.xyxy), 1e-6)])
 
 
@@ -188,7 +189,7 @@ class Background(Step):
             return sample
         scenery = max(found, key=lambda part: np.abs(cv2.mean(part)[:3] - own).sum())
         # Its light is multiplied in, which keeps the leaf's shadow.
-        lit = np.minimum(sample.pixels / own.astype(np.float32), 1) * photos.resize(scenery, *sample.size)
+        lit = np.minimum(sample.pixels / own.astype(np.float32), 1) * images.resize(scenery, *sample.size)
         return Sample(cv2.blendLinear(lit.astype(np.uint8), sample.pixels, ground, 1 - ground), sample.boxes)
 
 

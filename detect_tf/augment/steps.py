@@ -4,14 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
-import cv2
 import numpy as np
 from numpy.random import Generator
 
-from tools import photos
-from tools.boxes import Boxes
-
-GREY = (124, 116, 104)  # Fills what lies outside the photo.
+from riceleaf_tools.vision import images
+from riceleaf_tools.vision.boxes import Boxes
 
 
 class Sample(NamedTuple):
@@ -20,14 +17,13 @@ class Sample(NamedTuple):
 
     @property
     def size(self) -> tuple[int, int]:
-        return photos.size_of(self.pixels)
+        return images.size_of(self.pixels)
 
     def resized(self, size: tuple[int, int]) -> "Sample":
-        return Sample(photos.resize(self.pixels, *size), self.boxes.resized(self.size, size))
+        return Sample(images.resize(self.pixels, *size), self.boxes.resized(self.size, size))
 
     def padded(self, size: tuple[int, int]) -> "Sample":
-        right, below = np.subtract(size, self.size)
-        return Sample(cv2.copyMakeBorder(self.pixels, 0, below, 0, right, cv2.BORDER_CONSTANT, value=GREY), self.boxes)
+        return Sample(images.padded(self.pixels, size), self.boxes)
 
 
 Draw = Callable[[], Sample]  # Gives another training photo, changed by the steps before this one.

@@ -6,7 +6,7 @@ from typing import Any
 
 import keras
 
-from tools.errors import UserError
+from riceleaf_tools.util.errors import UserError
 
 Step = Callable[[dict[str, Any]], Any]  # Trains on a batch, and returns its losses.
 

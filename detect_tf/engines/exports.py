@@ -13,11 +13,13 @@ import tensorflow as tf
 from keras import ops
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
-from detect_tf import models, muted, views
-from detect_tf.augment.steps import GREY
-from detect_tf.detector import Detector
-from tools import files, label_map
-from tools.errors import UserError
+from detect_tf import models, muted
+from detect_tf.modeling.detector import Detector
+from riceleaf_tools.formats import label_map
+from riceleaf_tools.inference import views
+from riceleaf_tools.util import files
+from riceleaf_tools.util.errors import UserError
+from riceleaf_tools.vision.images import GREY
 
 OPSET = 17
 NOT_HALVED = 4  # A tensor this narrow may hold anchors, which need their precision.
@@ -36,7 +38,7 @@ def _pad(pixels: Any, size: tuple[int, int]) -> Any:
     return tf.cast(padded + GREY, tf.uint8)
 
 
-TENSORFLOW = views.Kit(
+TENSORFLOW = views.ArrayOps(
     ops,
     _resize,
     _pad,
@@ -66,7 +68,7 @@ def _serving(detector: Detector) -> Function:
         size = tf.cast(tf.shape(input_tensor)[2:0:-1], tf.float32)
         framed = tf.stack(views.inputs(input_tensor[0], size, frame, rules.views, TENSORFLOW))
         xyxy, scores = detector.network(framed)
-        corners, columns, scores = views.detections(xyxy, scores, size, frame, rules, kit=TENSORFLOW)
+        corners, columns, scores = views.detections(xyxy, scores, size, frame, rules, array_ops=TENSORFLOW)
         count = tf.size(scores)
         named = {"boxes": tf.gather(corners, [1, 0, 3, 2], axis=1), "scores": scores, "classes": columns + 1}
         outputs = {"num_detections": tf.cast(count, tf.float32)[None]}

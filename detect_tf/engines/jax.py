@@ -9,7 +9,7 @@ import keras
 
 from detect_tf import cluster
 from detect_tf.engines import Step, gpu_policy
-from tools.errors import UserError
+from riceleaf_tools.util.errors import UserError
 
 COMPILES_PREDICTION = True
 BatchNormalization = keras.layers.BatchNormalization

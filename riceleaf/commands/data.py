@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from riceleaf.commands import options
-from tools.errors import UserError, listing, require
+from riceleaf_tools.util.errors import UserError, listing, require
 
 
 @click.command(epilog=options.DATA)
@@ -19,7 +19,8 @@ def records(out: Path | None, **reading: Any) -> None:
 
     They have the Object Detection API's keys.
     """
-    from tools import folders, records, splits
+    from riceleaf_tools.data import records, splits
+    from riceleaf_tools.util import folders
 
     data = splits.load(out := out or Path("tfrecords"), **reading)
     with folders.held(out):
@@ -44,8 +45,10 @@ def check(
     seed: int,
 ) -> None:
     """Say what is in DATA, what was repaired, and what is wrong."""
-    from riceleaf import check_page, findings
-    from tools import dataset, files, folders, split_files, splits
+    from riceleaf.reports import check_page
+    from riceleaf.tasks import findings
+    from riceleaf_tools.data import dataset, split_files, splits
+    from riceleaf_tools.util import files, folders
 
     folders.check_output(out := out or Path("check"), data)
     found = dataset.read(data, aliases)
@@ -71,7 +74,8 @@ def check(
 @options.skip_bad
 def convert(data: tuple[Path, ...], out: Path, kind: str, **reading: Any) -> None:
     """Copy labelled photos, upright, to VOC, COCO or YOLO format."""
-    from tools import convert, dataset, folders
+    from riceleaf_tools.data import convert, dataset
+    from riceleaf_tools.util import folders
 
     folders.check_output(out, data)
     found = dataset.load(data, **reading)
@@ -94,7 +98,9 @@ def blend(out: Path, count: int, lesions: Path | None, **reading: Any) -> None:
 
     They go onto the leaves, and get boxes of their own.
     """
-    from tools import folders, pasting, splits
+    from riceleaf_tools.data import splits
+    from riceleaf_tools.synthesis import pasting
+    from riceleaf_tools.util import folders
 
     folders.check_output(out, (lesions,) if lesions else ())
     data = splits.load(out, **reading)
@@ -118,11 +124,12 @@ def filter_(folder: Path, out: Path, threshold: float, skip_bad: bool) -> None:
 
     Any VOC XML beside them comes along.
     """
-    from tools import folders, sifting
+    from riceleaf_tools.synthesis import blur_filter
+    from riceleaf_tools.util import folders
 
     folders.check_output(out, (folder,))
-    kept, total = sifting.sift(folder, out, threshold, skip_bad)
-    click.echo(f"Kept {kept} of {total} images. See {out / sifting.SHEET}")
+    kept, total = blur_filter.sift(folder, out, threshold, skip_bad)
+    click.echo(f"Kept {kept} of {total} images. See {out / blur_filter.SHEET}")
 
 
 @click.command()
@@ -136,7 +143,7 @@ def filter_(folder: Path, out: Path, threshold: float, skip_bad: bool) -> None:
 def annotate(folder: Path, class_list: Path | None) -> None:
     """Open DIR in LabelImg. Model-made labels come first, the most doubtful at the top."""
     require("labelImg", "annotate")
-    from riceleaf import annotation
+    from riceleaf.tasks import annotation
 
     application, _window = annotation.open_window(folder, class_list)
     application.exec_()
@@ -150,7 +157,7 @@ def annotate(folder: Path, class_list: Path | None) -> None:
 )
 def fetch(name: str, out: Path | None, url: str | None) -> None:
     """Download a public set of labelled rice leaf photos."""
-    from tools import fetch
+    from riceleaf_tools.data import fetch
 
     fetch.download(fetch.FIELD, out := out or Path("data", name), url)
     click.echo(f"{fetch.FIELD.credit}\nNext: riceleaf run {shlex.quote(str(out))} --out runs/{name} --minutes 45")

@@ -7,7 +7,7 @@ import click
 
 from detect_tf import exporter_main
 from riceleaf.commands import options
-from tools.errors import UserError
+from riceleaf_tools.util.errors import UserError
 
 model = click.option(
     "--model",
@@ -47,8 +47,8 @@ def detect(
     PATH is a file, a folder, `camera` for the first camera, or `camera:1` for the next.
     """
     from detect_tf import models
-    from riceleaf import detection
-    from tools import folders
+    from riceleaf.tasks import detection
+    from riceleaf_tools.util import folders
 
     named = detection.gather(paths)
     out = out or Path("detections")
@@ -82,7 +82,7 @@ def serve(model: Path | None, host: str, port: int, certificate: Path | None, ke
     It has a JSON API too: POST a `file` to /detect.
     """
     from detect_tf import models
-    from riceleaf import server
+    from riceleaf.web import server
 
     server.serve(models.load(model), host, port, certificate, key)
 

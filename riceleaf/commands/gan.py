@@ -7,9 +7,9 @@ from typing import Any
 import click
 
 from gan_torch import settings
-from riceleaf import environments
 from riceleaf.commands import options
-from tools.errors import UserError, listing
+from riceleaf.pipeline import environments
+from riceleaf_tools.util.errors import UserError, listing
 
 run_folder = click.argument("run", type=options.PATH)
 
@@ -90,22 +90,24 @@ def train(
     """
     environments.move_to_gan_environment(gan_python)
     started, engine = time.monotonic(), settings.Engine(precision, part, compiled)
-    from gan_torch import checkpoint, devices, ranks, training
-    from tools import folders, splits
+    from gan_torch import checkpoint, devices
+    from gan_torch.training import job, ranks
+    from riceleaf_tools.data import splits
+    from riceleaf_tools.util import folders
 
     with ranks.joined(), devices.explained():
         if ranks.rank():
-            return training.assist()
+            return job.assist()
         if start_from and not preset:
             chosen = settings.resized(checkpoint.load(start_from).header.settings, size)
         else:
             chosen = settings.choose(preset or ("gpu" if devices.best_device().type == "cuda" else "cpu"), size)
         data = splits.load(out, **reading)
         with folders.held(out):
-            training.resumable(out, data.photos, chosen, reading["seed"])  # Before its split is replaced.
+            job.resumable(out, data.photos, chosen, reading["seed"])  # Before its split is replaced.
             splits.keep(data, out, reading["split"], reading["seed"])
             spent = time.monotonic() - started
-            training.train(data.photos, out, chosen, kimg, minutes, reading["seed"], spent, engine, start_from)
+            job.train(data.photos, out, chosen, kimg, minutes, reading["seed"], spent, engine, start_from)
 
 
 @gan.command(epilog=options.RUN)
@@ -123,8 +125,8 @@ def generate(run: Path, out: Path, count: int, seed: int, gan_python: str | None
     environments.move_to_gan_environment(gan_python)
     from tabulate import tabulate
 
-    from gan_torch import export
-    from tools import folders
+    from gan_torch.sampling import export
+    from riceleaf_tools.util import folders
 
     with folders.held(out):
         yields = export.generate(run, out, count, settings.Filter(**rules), seed)
@@ -158,13 +160,14 @@ def metrics(run: Path, features: str, weights: Path | None, gan_python: str | No
     environments.move_to_gan_environment(gan_python)
     from tabulate import tabulate
 
-    from gan_torch import checkpoint, metrics
-    from gan_torch.features import KINDS, standard
-    from tools import folders
+    from gan_torch import checkpoint
+    from gan_torch.metrics import quality
+    from gan_torch.metrics.features import KINDS, standard
+    from riceleaf_tools.util import folders
 
     folders.check_writable(run)
     checkpoint.load_photos(run)  # A wrong path should fail before the download.
-    result = metrics.measure(run, standard(weights) if weights else KINDS[features](), settings.Filter(**rules))
+    result = quality.measure(run, standard(weights) if weights else KINDS[features](), settings.Filter(**rules))
     headers = {"fid": "FID", "kid": "KID", "photos": "distinct\npictures"}
     headers |= {"recall_before_filter": "recall before\nthe filter", "recall_after_filter": "recall\nafter it"}
     click.echo(tabulate(result["rows"], headers, floatfmt=".3f", missingval="too few"))

@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 from riceleaf.commands import options
-from riceleaf.presets import DEFAULT_DETECTOR
-from tools.errors import require
+from riceleaf.pipeline.presets import DEFAULT_DETECTOR
+from riceleaf_tools.util.errors import require
 
 
 @click.command(epilog=options.DATA)
@@ -20,7 +20,7 @@ from tools.errors import require
 def train(out: Path, **given: Any) -> None:
     """Write records from DATA and train one detector on them."""
     require("keras", "det")
-    from riceleaf import training
+    from riceleaf.tasks import training
 
     training.train(out, **given)
     typed = shlex.quote(str(out))
@@ -48,8 +48,8 @@ def evaluate(
     It gives AP and diagnoses per class, with pictures.
     """
     from detect_tf import models
-    from riceleaf import evaluation
-    from tools import folders
+    from riceleaf.tasks import evaluation
+    from riceleaf_tools.util import folders
 
     folder = model if model.is_dir() else model.parent
     folders.check_output(out := out or folder / "evaluation", data)
@@ -72,8 +72,9 @@ def evaluate(
 def label(folder: Path, model: Path, min_score: float | None, skip_bad: bool) -> None:
     """Propose boxes as unverified VOC XML beside each image. A person's labels are never replaced."""
     from detect_tf import models
-    from riceleaf import labelling
-    from tools import dataset, folders
+    from riceleaf.tasks import labelling
+    from riceleaf_tools.data import dataset
+    from riceleaf_tools.util import folders
 
     photos, detector = dataset.load([folder], skip_bad=skip_bad).photos, models.load(model)
     with folders.held(folder, is_data=True):

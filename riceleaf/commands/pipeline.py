@@ -7,7 +7,7 @@ import click
 
 from gan_torch import settings as gan_settings
 from riceleaf.commands import options
-from riceleaf.presets import ARM_KINDS, PRESETS
+from riceleaf.pipeline.presets import ARM_KINDS, PRESETS
 
 WHOLE_PHOTO_GANS = [name for name, settings in gan_settings.PRESETS.items() if not settings.lesions]
 
@@ -53,7 +53,7 @@ def run(**given: Any) -> None:
 
     The verdict, the scores and the pictures are in report.html.
     """
-    from riceleaf import run as work
+    from riceleaf.pipeline import run as work
 
     work.run(**given)
 
@@ -111,9 +111,10 @@ def study(**given: Any) -> None:
 @click.pass_context
 def demo(context: click.Context, out: Path, minutes: float, gan_python: str | None) -> None:
     """Try `run` on cartoon leaves. It needs no photos and downloads nothing."""
-    from tools import drawn, folders
+    from riceleaf_tools.data import demo_leaves
+    from riceleaf_tools.util import folders
 
     click.echo("These leaves are drawn by code. The scores show that the pipeline works, and say nothing of real rice.")
     with folders.held(out):
-        drawn.write(leaves := out / "drawn_leaves", per_class=80)
+        demo_leaves.write(leaves := out / "drawn_leaves", per_class=80)
     context.invoke(run, data=(leaves,), out=out, preset="demo", minutes=minutes, gan_python=gan_python, drawn=True)

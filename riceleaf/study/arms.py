@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from riceleaf.plan import GAN, STANDARD, SYNTHETIC, UNFILTERED, Arm, Source
-from riceleaf.presets import ARM_KINDS, Preset
-from tools.errors import UserError, suggest
+from riceleaf.pipeline.plan import GAN, STANDARD, SYNTHETIC, UNFILTERED, Arm, Source
+from riceleaf.pipeline.presets import ARM_KINDS, Preset
+from riceleaf_tools.util.errors import UserError, suggest
 
 GAN_OF_LESIONS = "lesion_gan"
 LIMITS = {"share": (0.01, 0.99), "finish": (0, 0.99), "truncation": (0.01, 2), "teacher": (0.01, 1), "filter": (0, 1)}

@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from detect_tf import checkpoint
-from riceleaf.plan import ARMS, LABELS, RECORDS, Plan, load_photos
+from riceleaf.pipeline.plan import ARMS, LABELS, RECORDS, Plan, load_photos
 from riceleaf.study import leaky, scoring
-from tools import files, label_map, records, tables
-from tools.errors import UserError
+from riceleaf_tools.data import records
+from riceleaf_tools.formats import label_map
+from riceleaf_tools.util import files, tables
+from riceleaf_tools.util.errors import UserError
 
 ROLES, SEEN = Path("roles.csv"), Path("trained_on.csv")
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from riceleaf import workflow
-from riceleaf.plan import (
+from riceleaf.pipeline import workflow
+from riceleaf.pipeline.plan import (
     CLEAN,
     EXPLORE,
     FIRST_PAPER,
@@ -16,12 +16,13 @@ from riceleaf.plan import (
     Plan,
     Training,
 )
-from riceleaf.presets import ARM_KINDS, LESION_GAN
+from riceleaf.pipeline.presets import ARM_KINDS, LESION_GAN
 from riceleaf.study import arms, parts
-from tools import lesions, splits
-from tools.dataset import Dataset, Photo
-from tools.errors import UserError
-from tools.progress import cores, say
+from riceleaf_tools.data import splits
+from riceleaf_tools.data.dataset import Dataset, Photo
+from riceleaf_tools.synthesis import lesions
+from riceleaf_tools.util.errors import UserError
+from riceleaf_tools.util.progress import cores, say
 
 MOST_TRAININGS = 5000
 CLUSTER_JOBS = 20

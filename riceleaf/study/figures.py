@@ -8,10 +8,10 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from riceleaf import charts
-from riceleaf.plan import CLEAN, STANDARD, load_photos
+from riceleaf.pipeline.plan import CLEAN, STANDARD, load_photos
+from riceleaf.reports import charts
 from riceleaf.study.outcomes import Outcomes, Pair
-from tools import files
+from riceleaf_tools.util import files
 
 ROLES = {"left out": "#ffffff", "train": "#b9d7b9", "val": "#f0b050", "test": "#2f5d8a"}
 

@@ -7,11 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from detect_tf.augment import Sample, sevenfold
-from riceleaf.plan import FIRST_PAPER, SECOND_PAPER
-from tools import files, lesions, photos
-from tools.boxes import orient
-from tools.dataset import Photo
-from tools.progress import in_threads
+from riceleaf.pipeline.plan import FIRST_PAPER, SECOND_PAPER
+from riceleaf_tools.data.dataset import Photo
+from riceleaf_tools.synthesis import lesions
+from riceleaf_tools.util import files
+from riceleaf_tools.util.progress import in_threads
+from riceleaf_tools.vision import images
+from riceleaf_tools.vision.boxes import orient
 
 
 def _oriented(sample: Sample, number: int, _: np.random.Generator) -> Sample:
@@ -39,7 +41,7 @@ class Order:
             pixels, [boxes] = lesions.read(photo, photo.boxes)
             for number in range(self.copies):
                 copy = self.version(Sample(pixels, boxes), number, np.random.default_rng([seed, index]))
-                files.write(path := folder / f"{index}_{number}.jpg", photos.jpeg(copy.pixels))
+                files.write(path := folder / f"{index}_{number}.jpg", images.jpeg(copy.pixels))
                 digest = files.digest([photo.digest, index, number])  # Training refuses equal digests in two splits.
                 made.append(replace(photo, path=path, root=folder, size=copy.size, boxes=copy.boxes, digest=digest))
             return made

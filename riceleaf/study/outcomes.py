@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from detect_tf import checkpoint
-from riceleaf.plan import ARMS, STANDARD, Plan
+from riceleaf.pipeline.plan import ARMS, STANDARD, Plan
 from riceleaf.study import scoring, statistics
-from tools import ap, files
+from riceleaf_tools.metrics import ap
+from riceleaf_tools.util import files
 
 Pair = tuple[str, str]  # A detector and an arm.
 

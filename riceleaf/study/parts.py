@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from riceleaf.plan import CLEAN, EXPLORE
-from tools import files, splits
-from tools.dataset import Photo
-from tools.errors import UserError
-from tools.progress import say
+from riceleaf.pipeline.plan import CLEAN, EXPLORE
+from riceleaf_tools.data import splits
+from riceleaf_tools.data.dataset import Photo
+from riceleaf_tools.util import files
+from riceleaf_tools.util.errors import UserError
+from riceleaf_tools.util.progress import say
 
 INNER = {"train": 0.85, "val": 0.15}
 

@@ -3,11 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-from riceleaf import charts, pages
-from riceleaf.plan import CLEAN, EXPLORE, FIRST_PAPER, SECOND_PAPER, Plan
+from riceleaf.pipeline.plan import CLEAN, EXPLORE, FIRST_PAPER, SECOND_PAPER, Plan
+from riceleaf.reports import charts, pages
 from riceleaf.study import audit, figures, tables
 from riceleaf.study.outcomes import Outcomes
-from tools import files, photos
+from riceleaf_tools.util import files
+from riceleaf_tools.vision import images
 
 TABLES, FIGURES = Path("tables"), Path("figures")
 HEADINGS = {
@@ -43,7 +44,7 @@ def _section(study: Outcomes, reached: dict[str, tuple[int, int]]) -> dict[str, 
         "stand_ins": sum(outcome.stands_in for pair in study.pairs for outcome in study.each(pair)),
         "tables": made,
         "figures": pictures,
-        "samples": {name: photos.read(Path(study.parts[0], name, "samples.png")).pixels for name in study.plan.gans},
+        "samples": {name: images.read(Path(study.parts[0], name, "samples.png")).pixels for name in study.plan.gans},
     }
 
 

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from detect_tf import models
-from riceleaf import evaluation
-from riceleaf.plan import EXPLORE, RECORDS
-from tools import ap, files
+from riceleaf.pipeline.plan import EXPLORE, RECORDS
+from riceleaf.tasks import evaluation
+from riceleaf_tools.metrics import ap
+from riceleaf_tools.util import files
 
 MATCHES = "matches.npz"
 TRAINING_PHOTOS = 100  # Enough for the accuracy on training photos.

@@ -6,15 +6,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from riceleaf import workflow
-from riceleaf.plan import (
+from riceleaf.pipeline import workflow
+from riceleaf.pipeline.plan import (
     Plan,
     save_photos,
 )
 from riceleaf.study import design, timing
-from tools import files, splits
-from tools.dataset import Photo
-from tools.progress import say
+from riceleaf_tools.data import splits
+from riceleaf_tools.data.dataset import Photo
+from riceleaf_tools.util import files
+from riceleaf_tools.util.progress import say
 
 
 def study(out: Path, dry_run: bool, minutes: float | None, profile: str | None, **given: Any) -> None:

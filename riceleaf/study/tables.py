@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from tabulate import tabulate
 
-from riceleaf.plan import LABELS, STANDARD, YIELDS
+from riceleaf.pipeline.plan import LABELS, STANDARD, YIELDS
 from riceleaf.study import statistics
 from riceleaf.study.outcomes import Outcome, Outcomes, Pair
-from tools import files, tables
+from riceleaf_tools.util import files, tables
 
 FINDINGS = ("no measurable difference", "gain", "loss")
 

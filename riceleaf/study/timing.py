@@ -9,12 +9,12 @@ from pathlib import Path
 
 from tabulate import tabulate
 
-from detect_tf.settings import comparable_validations
-from riceleaf.plan import ARMS, LABELS, PACE, YIELDS, Plan
+from detect_tf.pipeline_config.settings import comparable_validations
+from riceleaf.pipeline.plan import ARMS, LABELS, PACE, YIELDS, Plan
 from riceleaf.study import leaky, scoring
-from tools import files
-from tools.dataset import Photo
-from tools.progress import share_bar
+from riceleaf_tools.data.dataset import Photo
+from riceleaf_tools.util import files
+from riceleaf_tools.util.progress import share_bar
 
 GAN_SHARE = 0.3  # Of the time left for training, where there are GANs.
 LEAST_STEPS, LEAST_KIMG = 10, 0.1

@@ -10,9 +10,11 @@ import pytest
 from helpers import as_boxes, as_rows, save, texture
 from libs.pascal_voc_io import PascalVocReader, PascalVocWriter
 
-from tools import dataset, files, voc
-from tools.boxes import Boxes
-from tools.labels import Proposal
+from riceleaf_tools.data import dataset
+from riceleaf_tools.formats import voc
+from riceleaf_tools.formats.labels import Proposal
+from riceleaf_tools.util import files
+from riceleaf_tools.vision.boxes import Boxes
 
 
 def propose(path, doubt, boxes):

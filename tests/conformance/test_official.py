@@ -9,10 +9,13 @@ from official.vision.evaluation.coco_evaluator import COCOEvaluator
 from official.vision.ops import iou_similarity
 from official.vision.utils.object_detection import box_list, faster_rcnn_box_coder
 
-from detect_tf import anchors, views
-from detect_tf.settings import Selection
-from tools import ap, dataset, photos
-from tools.boxes import Boxes, iou
+from detect_tf.modeling import anchors
+from riceleaf_tools.data import dataset
+from riceleaf_tools.inference import views
+from riceleaf_tools.inference.settings import Selection
+from riceleaf_tools.metrics import ap
+from riceleaf_tools.vision import images
+from riceleaf_tools.vision.boxes import Boxes, iou
 
 YX = [1, 0, 3, 2]
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -28,7 +31,7 @@ def test_their_decoder_reads_our_records(leaf_records, leaf_photos):
     train, classes = [photo for photo in leaf_photos if photo.split == "train"], dataset.class_names(leaf_photos)
     decoded = tf.data.TFRecordDataset(str(leaf_records / "train.record")).map(TfExampleDecoder().decode)
     for photo, example in zip(train, decoded, strict=True):
-        np.testing.assert_array_equal(example["image"], photos.read(photo.path).pixels)
+        np.testing.assert_array_equal(example["image"], images.read(photo.path).pixels)
         np.testing.assert_allclose(example["groundtruth_boxes"].numpy()[:, YX] * 128, photo.boxes.xyxy, atol=1e-4)
         assert [classes[i - 1] for i in example["groundtruth_classes"].numpy()] == photo.boxes.names.tolist()
 

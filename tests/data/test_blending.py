@@ -8,9 +8,12 @@ import numpy as np
 import pytest
 from helpers import as_boxes, riceleaf, save, texture
 
-from tools import dataset, lesions, pasting, photos, splits, voc
-from tools.blending import Canvas
-from tools.errors import UserError
+from riceleaf_tools.data import dataset, splits
+from riceleaf_tools.formats import voc
+from riceleaf_tools.synthesis import lesions, pasting
+from riceleaf_tools.synthesis.blending import Canvas
+from riceleaf_tools.util.errors import UserError
+from riceleaf_tools.vision import images
 
 LEAF, BROWN = (70, 130, 50), (120, 70, 30)
 
@@ -91,7 +94,7 @@ def test_every_lesion_in_a_written_photo_has_a_box_and_every_box_a_lesion(spotte
     made = dataset.load([tmp_path]).photos
     assert len(made) == 20
     for photo in made:
-        brown, covered = is_brown(photos.read(photo.path).pixels), np.zeros((200, 240), bool)
+        brown, covered = is_brown(images.read(photo.path).pixels), np.zeros((200, 240), bool)
         for x0, y0, x1, y1 in photo.boxes.xyxy.astype(int):
             covered[y0:y1, x0:x1] = True
             assert brown[y0:y1, x0:x1].mean() > 0.4
@@ -116,7 +119,7 @@ def test_a_large_photo_is_shrunk_with_its_boxes(tmp_path):
         photo.split, photo.twin = "train", number
     pasting.write(real, tmp_path / "out", 1)
     [made] = dataset.load([tmp_path / "out"]).photos
-    brown = is_brown(photos.read(made.path).pixels)
+    brown = is_brown(images.read(made.path).pixels)
     assert max(made.size) == lesions.LONGEST
     assert all(brown[y0:y1, x0:x1].mean() > 0.4 for x0, y0, x1, y1 in made.boxes.xyxy.astype(int))
 

@@ -12,8 +12,10 @@ import pytest
 from helpers import CASES, SHARED, as_rows, labelled_folder, needs_shared, riceleaf, save, texture
 from pycocotools.coco import COCO
 
-from tools import dataset, fetch, files, folders, photos
-from tools.errors import UserError
+from riceleaf_tools.data import dataset, fetch
+from riceleaf_tools.util import files, folders
+from riceleaf_tools.util.errors import UserError
+from riceleaf_tools.vision import images
 
 
 def content(*folders):
@@ -30,7 +32,7 @@ def test_convert_goes_round_all_formats_without_losing_a_box(tmp_path):
         sources = [tmp_path / kind]
         assert content(*sources) == expected
     for image in COCO(tmp_path / "coco/annotations.json").dataset["images"]:
-        picture = photos.read(tmp_path / "coco" / image["file_name"])
+        picture = images.read(tmp_path / "coco" / image["file_name"])
         assert (picture.size, picture.orientation) == ((image["width"], image["height"]), 0)
     assert (
         "not empty" in riceleaf("convert", CASES / "yolo", "--out", tmp_path / "voc", "--to", "voc", fails=True).stderr

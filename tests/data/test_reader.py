@@ -8,8 +8,9 @@ import pytest
 from helpers import CASES, SHARED, as_rows, needs_shared, riceleaf, save, texture
 from PIL import Image, ImageOps
 
-from tools import classes, dataset, photos
-from tools.errors import UserError
+from riceleaf_tools.data import classes, dataset
+from riceleaf_tools.util.errors import UserError
+from riceleaf_tools.vision import images
 
 EXPECTED = json.loads((CASES / "expected.json").read_text(encoding="utf-8"))
 BOX = ("blast", 20, 10, 60, 40)
@@ -155,7 +156,7 @@ def test_boxes_follow_their_pixels_under_every_exif_orientation(tmp_path, tag, s
     (image := Image.fromarray(stored)).info["exif"] = exif.tobytes()
     image.save(path := tmp_path / f"a{suffix}", exif=exif)
     upright = np.asarray(ImageOps.exif_transpose(image))
-    assert np.abs(photos.read(path).pixels.astype(int) - upright).mean() < 2
+    assert np.abs(images.read(path).pixels.astype(int) - upright).mean() < 2
     ys, xs = np.nonzero(upright[..., 0])
     box = [xs.min(), ys.min(), xs.max() + 1, ys.max() + 1]
     for text in [xml(box, upright.shape[1::-1])] + [xml()] * (tag > 4):  # Labelled upright, or as stored.
@@ -173,12 +174,12 @@ def test_every_colour_mode_reads_as_the_same_picture(tmp_path, mode, suffix):
     deep = {"I;16": ramp.astype(np.uint16) * 257, "F": ramp.astype(np.float32) / 255}
     image = Image.fromarray(deep[mode]) if mode in deep else Image.fromarray(ramp).convert(mode)
     image.save(path := tmp_path / f"a.{suffix}")
-    assert np.abs(photos.read(path).pixels.astype(int) - ramp[..., None]).max() < 8
-    assert np.abs(photos.decode(photos.portable(path)[0], "copy").pixels.astype(int) - ramp[..., None]).max() < 8
+    assert np.abs(images.read(path).pixels.astype(int) - ramp[..., None]).max() < 8
+    assert np.abs(images.decode(images.portable(path)[0], "copy").pixels.astype(int) - ramp[..., None]).max() < 8
 
 
 def test_a_photo_past_the_pixel_limit_is_refused_from_its_header(tmp_path):
-    data = bytearray(photos.png(texture(0)))
+    data = bytearray(images.png(texture(0)))
     data[16:24] = struct.pack(">II", 60_000, 60_000)
     data[29:33] = struct.pack(">I", zlib.crc32(data[12:29]))
     with pytest.raises(UserError, match=r"a\.png: 60000×60000 is past the limit of 250 megapixels"):
@@ -186,7 +187,7 @@ def test_a_photo_past_the_pixel_limit_is_refused_from_its_header(tmp_path):
 
 
 def test_a_50_megapixel_photo_works(tmp_path):
-    save(tmp_path / "data/a.jpg", photos.resize(texture(0), 8160, 6144), [("blast", 2000, 1000, 6000, 4000)])
+    save(tmp_path / "data/a.jpg", images.resize(texture(0), 8160, 6144), [("blast", 2000, 1000, 6000, 4000)])
     assert boxes_in(tmp_path / "data") == [["blast", 2000, 1000, 6000, 4000]]
     assert "1 train" in riceleaf("records", tmp_path / "data", "--out", tmp_path / "out").stdout
 

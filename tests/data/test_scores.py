@@ -9,9 +9,11 @@ from hypothesis import strategies as st
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from riceleaf import verdict
-from tools import ap, coco, sharpness
-from tools.boxes import Boxes
+from riceleaf.reports import verdict
+from riceleaf_tools.formats import coco
+from riceleaf_tools.metrics import ap
+from riceleaf_tools.vision import sharpness
+from riceleaf_tools.vision.boxes import Boxes
 
 CLASSES = ["a", "b", "c"]
 

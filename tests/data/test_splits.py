@@ -8,10 +8,13 @@ from helpers import SHARED, labelled_folder, needs_shared, read_csv, riceleaf, s
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tools import dataset, files, photos, provenance, scenes, splits, voc
-from tools.boxes import Boxes, orient
-from tools.errors import UserError
-from tools.labels import Proposal
+from riceleaf_tools.data import dataset, provenance, scenes, splits
+from riceleaf_tools.formats import voc
+from riceleaf_tools.formats.labels import Proposal
+from riceleaf_tools.util import files
+from riceleaf_tools.util.errors import UserError
+from riceleaf_tools.vision import images
+from riceleaf_tools.vision.boxes import Boxes, orient
 
 BOX = [("blast", 20, 10, 60, 40)]
 
@@ -27,7 +30,7 @@ def test_copies_share_a_twin_and_other_photos_do_not(tmp_path):
         save(tmp_path / f"copy/turned{orientation}.jpg", orient(texture(0), orientation))
     save(tmp_path / "copy/lossless.png", texture(0))
     save(tmp_path / "copy/brighter.jpg", cv2.convertScaleAbs(texture(0), alpha=1.1, beta=5))
-    files.write(tmp_path / "copy/small.jpg", photos.jpeg(photos.resize(texture(0), 100, 100), 50))
+    files.write(tmp_path / "copy/small.jpg", images.jpeg(images.resize(texture(0), 100, 100), 50))
     found = assigned(tmp_path)
     assert len({photo.twin for name, photo in found.items() if name.startswith("copy")}) == 1
     assert len({photo.twin for photo in found.values()}) == len({photo.scene for photo in found.values()}) == 31
@@ -39,7 +42,7 @@ def test_look_alike_leaves_on_white_are_not_copies_but_their_compressed_flips_ar
         leaf = cv2.line(paper, (40 + 5 * index, 0), (200, 256), (50, 100, 30), 30, cv2.LINE_AA)
         pixels = (leaf + texture(index, 256, 256) // 24).astype(np.uint8)
         save(tmp_path / f"{index}.jpg", pixels)
-        files.write(tmp_path / f"{index}_copy.jpg", photos.jpeg(pixels[::-1].copy(), 25))
+        files.write(tmp_path / f"{index}_copy.jpg", images.jpeg(pixels[::-1].copy(), 25))
     found = assigned(tmp_path)
     assert len({photo.twin for photo in found.values()}) == 12
     assert all(found[f"{index}.jpg"].twin == found[f"{index}_copy.jpg"].twin for index in range(12))
@@ -51,7 +54,7 @@ def test_crops_zooms_and_reshoots_share_a_scene(tmp_path):
     views = {
         "whole": leaf,
         "crop": leaf[40:260, 100:380],
-        "mirrored zoom": photos.resize(np.ascontiguousarray(leaf[60:220, 220:30:-1]), 380, 320),
+        "mirrored zoom": images.resize(np.ascontiguousarray(leaf[60:220, 220:30:-1]), 380, 320),
         "reshoot": cv2.warpAffine(leaf, cv2.getRotationMatrix2D((200, 150), 25, 1.4), (400, 300)) // 5 * 4,
     }
     for name, pixels in views.items():
@@ -179,7 +182,7 @@ def test_a_split_file_as_spreadsheets_save_it(tmp_path, content):
 )
 def test_a_bad_split_file_is_refused(tmp_path, rows, message):
     save(labelled_folder(tmp_path / "data", 2) / "copy.jpg", texture(0)[::-1], BOX)
-    files.write(tmp_path / "data/made.png", photos.png(texture(9), {"class": "blast", "generator": "k"}))
+    files.write(tmp_path / "data/made.png", images.png(texture(9), {"class": "blast", "generator": "k"}))
     (path := tmp_path / "split.csv").write_text(f"file,split\n{rows}\n")
     with pytest.raises(UserError, match=message):
         assigned(tmp_path / "data", given=[path])
@@ -193,7 +196,7 @@ def test_synthetic_images_only_train_and_only_if_their_gan_saw_no_held_out_photo
         key = provenance.record(made, [photo.digest for photo in real.values() if photo.split in seen])
         for index in range(10):
             save(path := made / f"blast/m{index}.png", texture(index), BOX)
-            files.write(path, photos.png(texture(100 + index), {"class": "blast", "generator": key}))
+            files.write(path, images.png(texture(100 + index), {"class": "blast", "generator": key}))
         return made
 
     both = assigned(data, synthetic(["train"]))

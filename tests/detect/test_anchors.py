@@ -7,10 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from jobs import job
 
-from detect_tf import anchors, config, detector, fitting, matching, views
-from detect_tf.settings import AnchorGrid, Frame, IouMatcher, NearestMatcher
-from tools import dataset, photos
-from tools.boxes import Boxes, iou, orient
+from detect_tf.modeling import anchors, detector, matching
+from detect_tf.pipeline_config import config, fitting
+from detect_tf.pipeline_config.settings import AnchorGrid, Frame, IouMatcher, NearestMatcher
+from riceleaf_tools.data import dataset
+from riceleaf_tools.inference import views
+from riceleaf_tools.vision import images
+from riceleaf_tools.vision.boxes import Boxes, iou, orient
 
 STRIDES = (4, 8, 16, 32)
 GRIDS, CELLS = [AnchorGrid(((3.5 * s, 3.5 * s),)) for s in STRIDES], [(128 // s, 128 // s) for s in STRIDES]
@@ -112,7 +115,7 @@ def test_faster_rcnn_learns_from_wide_and_tall_photos_in_one_batch_without_stret
 @pytest.mark.parametrize("view", views.VIEWS)
 def test_boxes_from_a_turned_view_land_on_the_upright_photo(frame, view):
     def paint(pixels):
-        ys, xs = np.nonzero(photos.resize(np.ascontiguousarray(pixels), *frame.fit(photos.size_of(pixels))) > 127)
+        ys, xs = np.nonzero(images.resize(np.ascontiguousarray(pixels), *frame.fit(images.size_of(pixels))) > 127)
         return np.float32([xs.min(), ys.min(), xs.max() + 1, ys.max() + 1])
 
     pixels = np.zeros((120, 180), np.uint8)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from detect_tf import augment
 from detect_tf.augment import colour, geometry
 from detect_tf.augment.steps import Sample
-from tools.boxes import area
+from riceleaf_tools.vision.boxes import area
 
 GEOMETRIC = [
     geometry.HorizontalFlip(1),

@@ -1,9 +1,9 @@
 import pytest
 from helpers import edited
 
-from detect_tf import config
-from tools import label_map
-from tools.errors import UserError
+from detect_tf.pipeline_config import config
+from riceleaf_tools.formats import label_map
+from riceleaf_tools.util.errors import UserError
 
 
 @pytest.mark.parametrize(

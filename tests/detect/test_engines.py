@@ -13,7 +13,9 @@ import pytest
 from helpers import riceleaf
 from jobs import small
 
-from detect_tf import checkpoint, cluster, config, engines, training
+from detect_tf import checkpoint, cluster, engines
+from detect_tf.pipeline_config import config
+from detect_tf.training.job import Job
 
 # Trains from the weights in argv[2], with TensorFlow out of reach under JAX, and stores what this process ends with.
 SCRIPT = """
@@ -22,8 +24,12 @@ from pathlib import Path
 import numpy as np
 if os.environ.get("KERAS_BACKEND") == "jax":
     sys.modules["tensorflow"] = None
-from detect_tf import cluster, config, detector, engines, training
-job = training.Job(config.load(Path(sys.argv[1])), Path(sys.argv[3]))
+from detect_tf import cluster
+from detect_tf.pipeline_config import config
+from detect_tf.modeling import detector
+from detect_tf import engines
+from detect_tf.training.job import Job
+job = Job(config.load(Path(sys.argv[1])), Path(sys.argv[3]))
 for name, array in np.load(sys.argv[2]).items():
     job.network.named_weights()[name].assign(array)
 header = job.run()
@@ -40,7 +46,7 @@ def start(leaf_records, folder, name, **fields):
     path = small(leaf_records, folder, name, "use_bfloat16: false", num_steps=3, height=64, width=64, **fields)
     text = path.read_text().replace("adam_optimizer", "momentum_optimizer").replace("weight_decay: 0.05", "")
     path.write_text(text)
-    job = training.Job(config.load(path), folder / "here")
+    job = Job(config.load(path), folder / "here")
     np.savez(folder / "start.npz", **job.learner.weights())
     return [sys.executable, "-c", SCRIPT, path, folder / "start.npz", folder / "there"], job
 
@@ -100,14 +106,14 @@ def test_the_compiled_mixed_precision_step_of_a_gpu_follows_the_plain_one(
     expected = plain.learner.step(batch, 0, 0.5, 1000)["Loss/total_loss"]
     monkeypatch.setattr(engines.current(), "has_gpu", lambda: True)
     pipeline = replace(plain.pipeline, training=replace(plain.pipeline.training, mixed_precision=True))
-    fast = training.Job(pipeline, tmp_path / "fast").learner
+    fast = Job(pipeline, tmp_path / "fast").learner
     first, *_, last = (fast.step(batch, 0, 0.5, 1000)["Loss/total_loss"] for _ in range(20))
     assert first == pytest.approx(expected, rel=0.05)
     assert last < 0.95 * first
 
 
 def test_workers_split_each_batch_between_them(leaf_records, tmp_path):
-    feed = training.Job(config.load(small(leaf_records, tmp_path, batch_size=4)), tmp_path).feed
+    feed = Job(config.load(small(leaf_records, tmp_path, batch_size=4)), tmp_path).feed
     whole = feed.batch(3)[0]["pixels"]
     for index in range(2):
         feed.place = cluster.Place(index, 2)

@@ -7,8 +7,9 @@ import pytest
 from helpers import CASES, edited
 from jobs import job
 
-from detect_tf import detector, validation
-from tools import dataset, records
+from detect_tf.modeling import detector
+from detect_tf.training import validation
+from riceleaf_tools.data import dataset, records
 
 NARROW = {
     "ssd_vgg16_paper": {"depth_multiplier": 0.08, "height": 96, "width": 96},

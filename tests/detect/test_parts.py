@@ -6,8 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from keras import ops
 
-from detect_tf import anchors, engines, layers, losses, matching, regions, views
-from detect_tf.settings import AnchorGrid, IouMatcher, Selection
+from detect_tf import engines
+from detect_tf.modeling import anchors, layers, losses, matching, regions
+from detect_tf.pipeline_config.settings import AnchorGrid, IouMatcher, Selection
+from riceleaf_tools.inference import views
 
 seeds = st.integers(0, 10**6)
 

@@ -5,8 +5,10 @@ import pytest
 import tensorflow as tf
 from helpers import CASES
 
-from tools import dataset, photos, records, tfrecord
-from tools.errors import UserError
+from riceleaf_tools.data import dataset, records
+from riceleaf_tools.formats import tfrecord
+from riceleaf_tools.util.errors import UserError
+from riceleaf_tools.vision import images
 
 
 @pytest.mark.parametrize("case", ["exif-stored", "size-zero", "many-spots", "healthy-leaf", "non-ascii"])
@@ -25,7 +27,7 @@ def test_tensorflow_reads_our_records(tmp_path, case):
         )
         pixels = tf.io.decode_image(encoded).numpy()
         assert pixels.shape == (height, width, 3) == (120, 160, 3)
-        assert np.abs(pixels.astype(int) - photos.read(photo.path).pixels).mean() < 2
+        assert np.abs(pixels.astype(int) - images.read(photo.path).pixels).mean() < 2
         assert sha.decode() == hashlib.sha256(encoded).hexdigest()
         assert [name.decode() for name in names] == [data.classes[i - 1] for i in ids] == photo.boxes.names.tolist()
         np.testing.assert_allclose(np.stack(edges, 1) * [160, 120, 160, 120], photo.boxes.xyxy, atol=1e-4)

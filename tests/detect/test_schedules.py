@@ -7,7 +7,9 @@ import pytest
 from helpers import edited
 from jobs import job, small
 
-from detect_tf import checkpoint, config, settings, training
+from detect_tf import checkpoint
+from detect_tf.pipeline_config import config, settings
+from detect_tf.training.job import Job
 
 
 def snapshot(network):
@@ -21,7 +23,7 @@ def changed(network, before):
 def test_each_alternating_phase_changes_only_its_own_weights(leaf_records, tmp_path):
     path = small(leaf_records, tmp_path, "frcnn_light", "alternating_training: true", height=64, width=64, num_steps=8)
     pipeline = replace(config.load(path), eval_inputs=None)
-    unbroken = training.Job(pipeline, tmp_path / "unbroken")
+    unbroken = Job(pipeline, tmp_path / "unbroken")
     network, (batch, _) = unbroken.network, unbroken.feed.batch(0)
     backbone, rpn, head = (
         {f"{layer.name}/{weight.name}" for layer in part.layers for weight in layer.weights}
@@ -38,7 +40,7 @@ def test_each_alternating_phase_changes_only_its_own_weights(leaf_records, tmp_p
         if phase == 1:
             assert not changed(unbroken.learner.phases.proposer, before)
             assert unbroken.learner.phases.proposals(batch["pixels"])["proposed"].any()
-            (resumed := training.Job(pipeline, tmp_path / "resumed")).run(stop_at=4)
+            (resumed := Job(pipeline, tmp_path / "resumed")).run(stop_at=4)
             assert not changed(resumed.learner.phases.proposer, before)
             for name, array in snapshot(resumed.network).items():
                 np.testing.assert_allclose(array, snapshot(network)[name], atol=1e-4, err_msg=name)
@@ -60,7 +62,7 @@ def test_the_weights_to_use_are_a_running_average(leaf_records, tmp_path):
     pipeline = replace(config.load(small(leaf_records, tmp_path)), eval_inputs=None)
     stages = (settings.Stage(0, "Adam", {}, lambda _: 0.01),)
     plan = replace(pipeline.training, steps=16, stages=stages, average_decay=0.6)
-    averaged = training.Job(replace(pipeline, training=plan), tmp_path)
+    averaged = Job(replace(pipeline, training=plan), tmp_path)
     averaged.run(stop_at=8)
     early = snapshot(averaged.network)["head_classes/kernel"]
     averaged.run()

@@ -9,8 +9,10 @@ import numpy as np
 import pytest
 from helpers import ROOT, edited, texture
 
-from detect_tf import backbones, config, warm_start
-from detect_tf.backbones.stack import Stack
+from detect_tf.modeling import backbones
+from detect_tf.modeling.backbones.stack import Stack
+from detect_tf.pipeline_config import config
+from detect_tf.training import warm_start
 
 MODELS = {
     "resnet18": "resnet18.a1_in1k",

@@ -7,9 +7,13 @@ from helpers import edited, riceleaf
 from jobs import job, small
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from detect_tf import checkpoint, config, inputs, settings, training, validation
-from tools import folders, records
-from tools.errors import UserError
+from detect_tf import checkpoint
+from detect_tf.pipeline_config import config, settings
+from detect_tf.training import inputs, validation
+from detect_tf.training.job import Job
+from riceleaf_tools.data import records
+from riceleaf_tools.util import folders
+from riceleaf_tools.util.errors import UserError
 
 
 def tags(folder):
@@ -48,22 +52,22 @@ def test_a_resumed_job_ends_as_an_unbroken_one_across_a_change_of_optimiser(leaf
         settings.Stage(0.25, "SGD", {"momentum": 0.9}, lambda _: 0.001),
     )
     pipeline = replace(pipeline, training=replace(pipeline.training, stages=stages, average_decay=0.9, steps=20))
-    training.Job(pipeline, tmp_path / "unbroken").run()
-    training.Job(pipeline, tmp_path / "resumed").run(stop_at=10)
-    assert training.Job(pipeline, tmp_path / "resumed").run().stage == 1
+    Job(pipeline, tmp_path / "unbroken").run()
+    Job(pipeline, tmp_path / "resumed").run(stop_at=10)
+    assert Job(pipeline, tmp_path / "resumed").run().stage == 1
     unbroken, resumed = (checkpoint.read_arrays(tmp_path / name / checkpoint.LAST) for name in ("unbroken", "resumed"))
     for key, array in unbroken.items():
         np.testing.assert_allclose(resumed[key], array, atol=1e-3, rtol=1e-3, err_msg=key)
 
     with pytest.raises(UserError, match="other photos or labels"):
-        training.Job(config.load(tmp_path / "pipeline.config"), tmp_path / "resumed")
+        Job(config.load(tmp_path / "pipeline.config"), tmp_path / "resumed")
     other_size = config.parse(pipeline.text.replace("height: 128", "height: 96"), "other.config")
     with pytest.raises(UserError, match=r"its model differs from that of other\.config"):
-        training.Job(replace(other_size, eval_inputs=None), tmp_path / "resumed")
+        Job(replace(other_size, eval_inputs=None), tmp_path / "resumed")
 
 
 def test_a_loss_that_is_not_finite_names_its_photos_and_keeps_the_checkpoint(leaf_records, tmp_path):
-    job = training.Job(replace(config.load(small(leaf_records, tmp_path)), eval_inputs=None), tmp_path)
+    job = Job(replace(config.load(small(leaf_records, tmp_path)), eval_inputs=None), tmp_path)
     job.run(stop_at=2)
     kernel = job.network.head.get_layer("head_classes").kernel
     kernel.assign(kernel * np.nan)
@@ -75,13 +79,13 @@ def test_a_loss_that_is_not_finite_names_its_photos_and_keeps_the_checkpoint(lea
 def test_leaking_or_mismatched_inputs_stop_before_the_first_step(leaf_records, leaf_photos, tmp_path):
     path = small(folder := shutil.copytree(leaf_records, tmp_path / "records"), tmp_path)
     with pytest.raises(UserError, match=r"num_classes is 4, but .* has 3"):
-        training.Job(config.parse(path.read_text().replace("num_classes: 3", "num_classes: 4"), "x"), tmp_path)
+        Job(config.parse(path.read_text().replace("num_classes: 3", "num_classes: 4"), "x"), tmp_path)
     shutil.copy(folder / "train.record", folder / "val.record")
     with pytest.raises(UserError, match="in the training records too"):
-        training.Job(config.load(path), tmp_path)
+        Job(config.load(path), tmp_path)
     records.write(folder / "val.record", [replace(leaf_photos[0], generator="key")], ["blast"])
     with pytest.raises(UserError, match="synthetic images are for training only"):
-        training.Job(config.load(path), tmp_path)
+        Job(config.load(path), tmp_path)
 
 
 def test_sources_are_mixed_by_their_weights(leaf_records, tmp_path):
@@ -89,14 +93,14 @@ def test_sources_are_mixed_by_their_weights(leaf_records, tmp_path):
     mixed = replace(
         pipeline.train_inputs, records=(leaf_records / "train.record", leaf_records / "tes*"), weights=(1, 3)
     )
-    feed = training.Job(replace(pipeline, train_inputs=mixed), tmp_path).feed
+    feed = Job(replace(pipeline, train_inputs=mixed), tmp_path).feed
     assert np.isin(feed.epoch(0), feed.sources[1]).mean() == pytest.approx(0.75, abs=0.02)
 
 
 def test_the_last_part_of_a_schedule_can_keep_to_the_first_records(leaf_records, tmp_path, monkeypatch):
     template = small(leaf_records, tmp_path, batch_size=4)
     text = config.for_records(template, 3, leaf_records, ["train.record", "test.record"], [1, 9], finish=0.5)
-    job, drawn, batches = training.Job(config.parse(text, "x"), tmp_path), [], inputs.Feed.batches
+    job, drawn, batches = Job(config.parse(text, "x"), tmp_path), [], inputs.Feed.batches
 
     def noted(feed, step):
         for batch, names in batches(feed, step):

@@ -6,9 +6,12 @@ import safetensors.numpy
 from helpers import SHARED, edited, needs_shared
 from jobs import job, small
 
-from detect_tf import checkpoint, config, detector, training
-from tools import hub
-from tools.errors import UserError
+from detect_tf import checkpoint
+from detect_tf.modeling import detector
+from detect_tf.pipeline_config import config
+from detect_tf.training.job import Job
+from riceleaf_tools.util import hub
+from riceleaf_tools.util.errors import UserError
 
 TRUNKS = ["vgg16", "resnet50", "resnet101", "mobilenet_v2", "mobilenet_v3", "zf"]
 
@@ -30,7 +33,7 @@ def test_each_backbone_serves_both_detectors(name, kind, trunk):
 def test_configs_from_the_object_detection_api_train_unchanged(leaf_records, tmp_path, monkeypatch, name, steps):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "tfrecords").symlink_to(leaf_records)
-    unchanged = training.Job(config.load(SHARED / f"configs/{name}.config"), tmp_path)
+    unchanged = Job(config.load(SHARED / f"configs/{name}.config"), tmp_path)
     # An untrained MobileNet's loss jumps from step to step. On two photos it soon falls by far more than that.
     batch = {key: array[:2] for key, array in unchanged.feed.batch(0)[0].items()}
     first, *later = (unchanged.learner.step(batch, 0, 0, 1000)["Loss/total_loss"] for _ in range(steps))
@@ -56,7 +59,7 @@ def test_a_model_that_saw_a_validation_photo_cannot_be_the_start(leaf_photos, le
     job(tmp_path, edited("ssd_demo"), [photo for photo in leaf_photos if photo.split == "val"]).run(steps=1)
     path = small(leaf_records, tmp_path, extra=f'fine_tune_checkpoint: "{tmp_path}/model"')
     with pytest.raises(UserError, match=r"was trained on .*png, so validation on that photo would lie"):
-        training.Job(config.load(path), tmp_path / "next")
+        Job(config.load(path), tmp_path / "next")
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from commands import MODEL, call, outcome
 from helpers import STORED, contents, riceleaf
 
 from detect_tf import checkpoint
-from tools import tfrecord
+from riceleaf_tools.formats import tfrecord
 
 
 def cut(path):

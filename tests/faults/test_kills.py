@@ -11,8 +11,8 @@ import pytest
 from commands import call, outcome, prepare
 from helpers import command_line, contents, riceleaf
 
-from tools import folders
-from tools.errors import UserError
+from riceleaf_tools.util import folders
+from riceleaf_tools.util.errors import UserError
 
 IMAGE_SETS = ["convert", "filter", "blend", "gan generate"]
 KILLS = 3

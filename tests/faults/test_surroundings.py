@@ -7,7 +7,7 @@ import pytest
 from commands import CALLS, DETECTOR, call, outcome, prepare
 from helpers import command_line, contents, riceleaf
 
-from tools import folders
+from riceleaf_tools.util import folders
 
 # Room enough to begin, and too little to end.
 KILOBYTES = {"check": 4, "records": 200, "train": 2600, "run": 3200, "study": 3600}

@@ -13,12 +13,13 @@ from helpers import texture
 from no_torchvision import STAND_INS
 from scipy import linalg
 
-from gan_torch import dinov2, distances, features, projected
-from gan_torch.copies import Originals
 from gan_torch.devices import best_device
-from tools import hub
-from tools.boxes import orient
-from tools.errors import UserError
+from gan_torch.metrics import dinov2, distances, features
+from gan_torch.networks import projected
+from gan_torch.sampling.copies import Originals
+from riceleaf_tools.util import hub
+from riceleaf_tools.util.errors import UserError
+from riceleaf_tools.vision.boxes import orient
 
 rng = np.random.default_rng(0)
 

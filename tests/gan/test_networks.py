@@ -5,12 +5,13 @@ import pytest
 import torch
 from torch.nn import functional
 
-from gan_torch import ada, losses, ops
-from gan_torch.discriminator import Discriminator, with_minibatch_deviation
-from gan_torch.generator import Generator, Synthesis
-from gan_torch.layers import StyledConv
-from gan_torch.phases import Gan
+from gan_torch.networks import ada, ops
+from gan_torch.networks.discriminator import Discriminator, with_minibatch_deviation
+from gan_torch.networks.generator import Generator, Synthesis
+from gan_torch.networks.layers import StyledConv
 from gan_torch.settings import PRESETS, Settings
+from gan_torch.training import losses
+from gan_torch.training.phases import Gan
 
 TINY = Settings(size=8, channel_base=64, channel_max=8, latent=8, batch=4)
 LABELS = torch.tensor([0, 1, 0, 1])

@@ -12,13 +12,20 @@ import pytest
 import torch
 from helpers import read_csv, riceleaf, save, texture
 
-from gan_torch import checkpoint, export, features, keeper, losses, metrics, sampling, snapshots, training
+from gan_torch import checkpoint
+from gan_torch.metrics import features, quality
 from gan_torch.photos import Batches, RealPhotos
+from gan_torch.sampling import export, streams
 from gan_torch.settings import PRESETS, Filter, Settings
-from tools import dataset, files, photos, sharpness, splits, voc
-from tools.boxes import Boxes, orient
-from tools.errors import UserError
-from tools.labels import Proposal
+from gan_torch.training import job as training
+from gan_torch.training import keeper, losses, snapshots
+from riceleaf_tools.data import dataset, splits
+from riceleaf_tools.formats import voc
+from riceleaf_tools.formats.labels import Proposal
+from riceleaf_tools.util import files
+from riceleaf_tools.util.errors import UserError
+from riceleaf_tools.vision import images, sharpness
+from riceleaf_tools.vision.boxes import Boxes, orient
 
 SMALL = Settings(
     size=16, channel_base=256, channel_max=24, latent=32, batch=8, learning_rate=0.01, ada_kimg=5, judge="random"
@@ -48,7 +55,7 @@ def test_the_gan_learns_each_classs_colour(tmp_path, settings, kimg):
     training.train(data.photos, tmp_path / "run", settings, kimg)
     _, generator = checkpoint.load_generator(tmp_path / "run")
     for label, colour in enumerate(colours.values()):
-        mean = np.mean(sampling.untruncated(generator, label, 32), (0, 1, 2))
+        mean = np.mean(streams.untruncated(generator, label, 32), (0, 1, 2))
         assert np.abs(mean - 25 - colour).max() < 35, mean
 
 
@@ -153,13 +160,13 @@ def test_batches_show_each_distinct_photo_equally_in_eight_orientations():
 
 def test_export_drops_samples_that_are_training_photos(run, tmp_path):
     export.generate(run, tmp_path / "first", 12, Filter(0, truncations=(1.0,)))
-    made = [photos.read(path).pixels for path in sorted(tmp_path.glob("first/blast/*.png"))]
+    made = [images.read(path).pixels for path in sorted(tmp_path.glob("first/blast/*.png"))]
     real = checkpoint.load_photos(copied := shutil.copytree(run, tmp_path / "run"))
     real.pixels[real.originals[0]] = orient(made[0], 5)  # As if the GAN had learnt it by heart.
     checkpoint.save_photos(copied, real)
     for keep in (False, True):
         yields = export.generate(copied, tmp_path / "again", 12, Filter(0, keep, (1.0,)))
-        again = [photos.read(path).pixels for path in tmp_path.glob("again/blast/*.png")]
+        again = [images.read(path).pixels for path in tmp_path.glob("again/blast/*.png")]
         assert yields[0].copies > 0
         assert any(np.array_equal(pixels, made[0]) for pixels in again) == keep
 
@@ -218,7 +225,7 @@ def test_export_tops_up_each_class_with_images_that_pass(run, tmp_path):
     rows = read_csv(out / "manifest.csv")
     assert {row["truncation"] for row in rows} == {"0.25", "0.5", "0.75", "1.0"}
     for row in (row for row in rows if row["kept"] == "1"):
-        assert sharpness.variance(photos.read(out / row["file"]).pixels) > threshold
+        assert sharpness.variance(images.read(out / row["file"]).pixels) > threshold
     read_back = dataset.load([out]).photos
     assert len(read_back) == 31
     assert all(photo.generator and photo.subject == photo.path.parent.name for photo in read_back)
@@ -242,12 +249,12 @@ def test_a_new_export_keeps_what_a_person_labelled(run, tmp_path):
 
 
 def test_metrics_per_class_see_that_training_helps(run, leaf_photos, tmp_path):
-    early = metrics.measure(run, features.random())["rows"]
+    early = quality.measure(run, features.random())["rows"]
     assert [row["class"] for row in early] == ["blast", "blight", "brown_spot", "all classes"]
     assert all(0 <= row["recall_before_filter"] <= 1 for row in early)
-    assert "recall_after_filter" not in metrics.measure(run, features.random(), Filter(1e9))["rows"][0]
+    assert "recall_after_filter" not in quality.measure(run, features.random(), Filter(1e9))["rows"][0]
     training.train(leaf_photos, longer := shutil.copytree(run, tmp_path / "run"), SMALL, kimg=3)
-    assert metrics.measure(longer, features.random())["rows"][-1]["fid"] < early[-1]["fid"] / 2
+    assert quality.measure(longer, features.random())["rows"][-1]["fid"] < early[-1]["fid"] / 2
 
 
 def test_a_folder_without_classes_trains_from_the_command_line(tmp_path):
@@ -255,6 +262,6 @@ def test_a_folder_without_classes_trains_from_the_command_line(tmp_path):
         save(tmp_path / f"data/{index}.jpg", texture(index))
     riceleaf("gan", "train", tmp_path / "data", "--out", tmp_path / "run", "--size", 16, "--kimg", 0.05)
     riceleaf("gan", "generate", tmp_path / "run", "--out", tmp_path / "made", "--count", 3, "--threshold", 0)
-    assert [photos.read(path).size for path in tmp_path.glob("made/all/*.png")] == [(16, 16)] * 3
+    assert [images.read(path).size for path in tmp_path.glob("made/all/*.png")] == [(16, 16)] * 3
     assert (tmp_path / "run/samples.png").exists()
     assert "weight-free" in riceleaf("gan", "metrics", tmp_path / "run", "--features", "random").stdout

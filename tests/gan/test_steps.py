@@ -6,11 +6,12 @@ from dataclasses import replace
 import pytest
 import torch
 
-from gan_torch import fast, phases
-from gan_torch.phases import FIGURES, Gan
+from gan_torch import fast
 from gan_torch.settings import PRESETS, Engine, Settings
-from gan_torch.trainer import Trainer, part_size
-from tools.errors import UserError
+from gan_torch.training import phases
+from gan_torch.training.phases import FIGURES, Gan
+from gan_torch.training.trainer import Trainer, part_size
+from riceleaf_tools.util.errors import UserError
 
 TINY = Settings(size=8, channel_base=64, channel_max=8, latent=8, batch=8)
 
@@ -121,7 +122,7 @@ def test_parts_are_whole_groups_that_divide_the_batch(monkeypatch):
     for gigabytes, precision, part in ((79, torch.bfloat16, 32), (15, torch.float16, 32), (7, torch.float32, 8)):
         monkeypatch.setattr(torch.cuda, "mem_get_info", lambda free=gigabytes << 30: (free, free))
         assert part_size(paper, None, torch.device("cuda"), precision) == part
-    monkeypatch.setattr("gan_torch.ranks.count", lambda: 3)
+    monkeypatch.setattr("gan_torch.training.ranks.count", lambda: 3)
     with pytest.raises(UserError, match="32 cannot go to 3 processes"):
         part_size(paper, None, cpu, torch.float32)
 

@@ -14,7 +14,7 @@ from helpers import ROOT, STORED, edited
 
 from detect_tf import exporter_main, model_main
 from riceleaf.cli import cli
-from tools import photos, video
+from riceleaf_tools.vision import images, video
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "annotations/README.md"]
 DETECTOR = "--config my.config --steps 30"
@@ -65,9 +65,9 @@ def desk(leaves, tmp_path):
     """A folder with what the manual takes a reader to have."""
     for name in ("PHOTOS", "NEW_PHOTOS", "more_photos", "data/field"):
         shutil.copytree(leaves, tmp_path / "mes données" / name)
-    folder, pixels = tmp_path / "mes données", photos.read(leaves / "blast/drawn_000.png").pixels
+    folder, pixels = tmp_path / "mes données", images.read(leaves / "blast/drawn_000.png").pixels
     for name in ("leaf.jpg", "my_leaf.jpg"):
-        (folder / name).write_bytes(photos.jpeg(pixels))
+        (folder / name).write_bytes(images.jpeg(pixels))
     video.record(folder / "walk.mp4", 30, iter([pixels] * 5))
     (folder / "my.config").write_text(edited("ssd_demo", num_classes=3, num_steps=30))
     return folder

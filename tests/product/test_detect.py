@@ -17,10 +17,14 @@ from hypothesis import strategies as st
 from scipy.special import expit
 from spots import BLUE, RED, picture, searcher
 
-from detect_tf import models, tiles
-from riceleaf.detection import Job, gather
-from tools import ap, dataset, diagnosis, drawn, photos, split_files, video, voc
-from tools.errors import UserError
+from detect_tf import models
+from riceleaf.tasks.detection import Job, gather
+from riceleaf_tools.data import dataset, demo_leaves, split_files
+from riceleaf_tools.formats import voc
+from riceleaf_tools.inference import tiles
+from riceleaf_tools.metrics import ap, diagnosis
+from riceleaf_tools.util.errors import UserError
+from riceleaf_tools.vision import images, video
 
 
 def run(tmp_path, *paths, **choices):
@@ -143,7 +147,7 @@ def test_a_camera_runs_until_ctrl_c_and_keeps_what_it_saw(tmp_path, monkeypatch)
 
 
 def test_the_shipped_model_needs_no_framework_and_sees_a_frame_as_it_sees_a_photo(tmp_path):
-    leaves = (photos.resize(drawn.leaf("blast", np.random.default_rng(seed))[0], 320, 180) for seed in range(3))
+    leaves = (images.resize(demo_leaves.leaf("blast", np.random.default_rng(seed))[0], 320, 180) for seed in range(3))
     video.record(path := tmp_path / "in/clip.mp4", 30, leaves)
     for number, pixels in enumerate(video.Source(path).frames()):
         save(tmp_path / f"in/{number}.png", pixels)
@@ -187,5 +191,5 @@ def test_the_shipped_model_saw_no_held_out_photo_and_knows_the_validation_photos
     split_files.apply(found, [SHARED / "data/field_split.csv"])
     assert {photo.split for photo in found.photos if photo.digest in set(model.header.trained_on)} == {"train"}
     chosen = [photo for photo in found.labelled if photo.split == "val"]
-    boxes = list(model.detect(photos.read(photo.path).pixels for photo in chosen))
+    boxes = list(model.detect(images.read(photo.path).pixels for photo in chosen))
     assert ap.mean_ap(ap.match([photo.boxes for photo in chosen], boxes, model.header.classes))[ap.AT_50] > 0.5

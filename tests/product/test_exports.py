@@ -9,9 +9,11 @@ from helpers import edited, riceleaf
 from jobs import job
 
 from detect_tf import checkpoint, exporter_main, models
-from tools import files, label_map, photos
-from tools.boxes import Boxes, iou
-from tools.errors import UserError
+from riceleaf_tools.formats import label_map
+from riceleaf_tools.util import files
+from riceleaf_tools.util.errors import UserError
+from riceleaf_tools.vision import images
+from riceleaf_tools.vision.boxes import Boxes, iou
 
 QUICK = {
     "ssd": edited("ssd_demo")
@@ -32,7 +34,7 @@ def trained(request, leaf_photos, tmp_path_factory):
         steps=60
     )
     sizes = [(128, 128), (384, 256), (50, 70)]
-    pictures = [photos.resize(photos.read(photo.path).pixels, *size) for photo, size in zip(chosen, sizes, strict=True)]
+    pictures = [images.resize(images.read(photo.path).pixels, *size) for photo, size in zip(chosen, sizes, strict=True)]
     return training.folder, models.load(training.folder), pictures
 
 
@@ -81,7 +83,7 @@ def test_a_saved_model_serves_the_apis_signature(trained, tmp_path):
         )
         found = Boxes.of(yxyx[:, [1, 0, 3, 2]], np.array(classes)[ids.astype(int) - 1], scores)
         # TensorFlow's resizing rounds differently from OpenCV's.
-        assert_same(found.resized((1, 1), photos.size_of(pixels)), expected, 0.02)
+        assert_same(found.resized((1, 1), images.size_of(pixels)), expected, 0.02)
     assert own.read_text() == "mine"
     assert_same(next(models.load(tmp_path).detect(pictures)), next(keras_model.detect(pictures)), 1e-3)
 

@@ -1,7 +1,7 @@
 import pytest
 from helpers import as_boxes
 
-from riceleaf.labelling import judge
+from riceleaf.tasks.labelling import judge
 
 
 @pytest.mark.parametrize(

@@ -5,9 +5,12 @@ import numpy as np
 import pytest
 from helpers import as_boxes, read_csv, riceleaf
 
-from detect_tf.detector import Detector
-from tools import dataset, drawn, files, folders, photos, voc
-from tools.boxes import iou
+from detect_tf.modeling.detector import Detector
+from riceleaf_tools.data import dataset, demo_leaves
+from riceleaf_tools.formats import voc
+from riceleaf_tools.util import files, folders
+from riceleaf_tools.vision import images
+from riceleaf_tools.vision.boxes import iou
 
 
 @pytest.fixture(scope="module")
@@ -27,9 +30,9 @@ def test_the_trained_model_scores_well_on_photos_that_it_never_saw(model, leaves
 
 
 def test_detect_gives_boxes_in_the_photos_own_pixels_and_survives_a_bad_file(model, tmp_path):
-    pixels, truth = drawn.leaf("blast", np.random.default_rng(77))
-    files.write(tmp_path / "in/sub/large.jpg", photos.jpeg(photos.resize(pixels, 4096, 2048)))
-    files.write(tmp_path / "in/=empty.png", photos.png(np.full((128, 128, 3), (70, 150, 60), np.uint8)))
+    pixels, truth = demo_leaves.leaf("blast", np.random.default_rng(77))
+    files.write(tmp_path / "in/sub/large.jpg", images.jpeg(images.resize(pixels, 4096, 2048)))
+    files.write(tmp_path / "in/=empty.png", images.png(np.full((128, 128, 3), (70, 150, 60), np.uint8)))
     files.write(tmp_path / "in/broken.jpg", b"no")
     result = riceleaf("detect", "in", "--model", model, "--csv", "found.csv", cwd=tmp_path, fails=True)
     assert "broken.jpg: not a photo" in result.stderr
@@ -38,11 +41,11 @@ def test_detect_gives_boxes_in_the_photos_own_pixels_and_survives_a_bad_file(mod
     assert (empty["file"], empty["class"], best["file"], best["class"]) == ("'=empty.png", "", "sub/large.jpg", "blast")
     box = np.array([[float(best[corner]) for corner in voc.CORNERS]])
     assert iou(box, truth.resized((128, 128), (4096, 2048)).xyxy).max() > 0.6
-    assert photos.read(tmp_path / "detections/sub/large.jpg.boxes.jpg").size == (1600, 800)
+    assert images.read(tmp_path / "detections/sub/large.jpg.boxes.jpg").size == (1600, 800)
 
 
 def test_activation_maps_light_up_the_lesions_of_their_own_class(model, tmp_path):
-    pixels, truth = drawn.leaf("blast", np.random.default_rng(77))
+    pixels, truth = demo_leaves.leaf("blast", np.random.default_rng(77))
     detector = Detector.load(model)
     heats, inside = detector.activation_maps(pixels), np.zeros(pixels.shape[:2], bool)
     for x0, y0, x1, y1 in truth.xyxy.astype(int):
@@ -51,13 +54,13 @@ def test_activation_maps_light_up_the_lesions_of_their_own_class(model, tmp_path
     assert own[inside].mean() > 5 * own[~inside].mean()
     assert own.max() > 2 * np.delete(heats, blast, 0).max()
 
-    files.write(tmp_path / "leaf.png", photos.png(pixels))
+    files.write(tmp_path / "leaf.png", images.png(pixels))
     riceleaf("detect", "leaf.png", "--model", model, "--activation-maps", cwd=tmp_path)
-    assert photos.read(tmp_path / "detections/leaf.png.maps.jpg").size == (4 * 128, 128)
+    assert images.read(tmp_path / "detections/leaf.png.maps.jpg").size == (4 * 128, 128)
 
 
 def test_label_proposes_and_a_persons_corrections_survive_a_rerun(model, tmp_path):
-    drawn.write(folder := tmp_path / "new", per_class=2, seed=9)
+    demo_leaves.write(folder := tmp_path / "new", per_class=2, seed=9)
     shutil.move(folder / "blast/drawn_000.xml", kept := folder / "blast/drawn_000.XML")
     for path in folder.glob("*/*.xml"):
         path.unlink()

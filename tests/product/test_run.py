@@ -9,10 +9,13 @@ import pytest
 from helpers import as_boxes, edited, read_csv, riceleaf, texture
 
 from detect_tf import checkpoint
-from riceleaf import environments
-from riceleaf.plan import Plan
-from tools import files, photos, records, voc
-from tools.errors import UserError
+from riceleaf.pipeline import environments
+from riceleaf.pipeline.plan import Plan
+from riceleaf_tools.data import records
+from riceleaf_tools.formats import voc
+from riceleaf_tools.util import files
+from riceleaf_tools.util.errors import UserError
+from riceleaf_tools.vision import images
 
 
 @pytest.fixture(autouse=True)
@@ -45,7 +48,7 @@ def test_a_killed_run_goes_on_and_reruns_only_what_is_stale(leaves, tmp_path):
     # A person labels a generated image: only the GAN arm is trained again, and on that image.
     [provenance] = out.glob("synthetic/.provenance/*")
     mark = {"class": "blast", "generator": provenance.stem}
-    files.write(path := out / "synthetic/blast/kept.png", photos.png(texture(0, 32, 32), mark))
+    files.write(path := out / "synthetic/blast/kept.png", images.png(texture(0, 32, 32), mark))
     files.write(path.with_suffix(".xml"), correction := voc.dumps(path, (32, 32), as_boxes([("Blast", 4, 4, 20, 16)])))
     riceleaf(*arguments)
     assert path.with_suffix(".xml").read_bytes() == correction

@@ -17,8 +17,8 @@ import uvicorn
 from helpers import read_csv, riceleaf, save
 from spots import BLUE, RED, picture, searcher
 
-from riceleaf import server
-from tools import photos
+from riceleaf.web import server
+from riceleaf_tools.vision import images
 
 ILL = picture(256, 128, (RED, 20, 10, 60, 40), (BLUE, 100, 50, 120, 70))
 
@@ -46,10 +46,10 @@ def post(address, content, query=""):
 
 
 def test_the_api_gives_boxes_counts_and_a_diagnosis(address):
-    answer = post(address, photos.png(ILL)).json()
+    answer = post(address, images.png(ILL)).json()
     assert (answer["diagnosis"], answer["counts"], answer["width"]) == ("<b>x</b>", {"<b>x</b>": 1, "=1+1": 1}, 256)
     assert answer["boxes"][0] == {"class": "<b>x</b>", "score": 0.9, "xmin": 20, "ymin": 10, "xmax": 60, "ymax": 40}
-    assert post(address, photos.png(ILL), "?min_score=0.95").json()["diagnosis"] is None
+    assert post(address, images.png(ILL), "?min_score=0.95").json()["diagnosis"] is None
 
 
 def test_bad_uploads_are_refused_with_their_cause(address, monkeypatch):
@@ -63,29 +63,29 @@ def test_bad_uploads_are_refused_with_their_cause(address, monkeypatch):
     }
     for answer, status, cause in [
         (post(address, b""), 400, "the file is empty"),
-        (post(address, photos.jpeg(ILL)[:700]), 400, "damaged or cut short"),
-        (post(address, photos.png(picture(2000, 1000))), 400, "limit of 1 megapixels"),
+        (post(address, images.jpeg(ILL)[:700]), 400, "damaged or cut short"),
+        (post(address, images.png(picture(2000, 1000))), 400, "limit of 1 megapixels"),
         (post(address, bytes(2 << 20)), 413, "limit of 1 MB"),
         (httpx.post(content=iter([part, bytes(2 << 20)]), **raw), 413, "limit of 1 MB"),  # With no stated length.
         (httpx.post(content=b"nonsense", **raw), 400, "detail"),
         (httpx.post(f"{address}/detect", trust_env=False), 422, "file"),
-        (post(address, photos.png(ILL), "?min_score=nan"), 422, "min_score"),
+        (post(address, images.png(ILL), "?min_score=nan"), 422, "min_score"),
     ]:
         assert (answer.status_code, cause in answer.text) == (status, True), answer.text
-    assert post(address, photos.jpeg(picture(2400, 1200))).status_code == 200  # Decoded at half its size.
+    assert post(address, images.jpeg(picture(2400, 1200))).status_code == 200  # Decoded at half its size.
 
 
 def test_a_full_queue_answers_503_and_then_recovers():
     model, release = searcher(), threading.Event()
     predict, model.predict = model.predict, lambda batch: release.wait(30) and predict(batch)
     with serving(model, queue=2) as address, ThreadPoolExecutor(5) as pool:
-        answers = [pool.submit(post, address, photos.png(ILL)) for _ in range(5)]
+        answers = [pool.submit(post, address, images.png(ILL)) for _ in range(5)]
         deadline = time.monotonic() + 30
         while sum(answer.done() for answer in answers) < 3 and time.monotonic() < deadline:
             time.sleep(0.01)
         release.set()
         assert sorted(answer.result().status_code for answer in answers) == [200, 200, 503, 503, 503]
-        assert post(address, photos.png(ILL)).status_code == 200
+        assert post(address, images.png(ILL)).status_code == 200
 
 
 def test_the_command_serves_the_shipped_model_on_loopback():
@@ -96,7 +96,7 @@ def test_the_command_serves_the_shipped_model_on_loopback():
             address = job.stdout.readline().split()[1].rstrip("/")
             assert address.startswith("http://127.0.0.1:")
             assert "tungro" in httpx.get(f"{address}/model", trust_env=False, timeout=30).json()["classes"]
-            assert post(address, photos.png(ILL)).status_code == 200
+            assert post(address, images.png(ILL)).status_code == 200
             assert "Try another --port" in riceleaf("serve", "--port", address.rpartition(":")[2], fails=True).stderr
         finally:
             job.kill()
@@ -108,7 +108,7 @@ def browser(tmp_path_factory):
     if not (program := shutil.which("chromium")):
         pytest.skip("needs chromium")
     (film := tmp_path_factory.mktemp("camera") / "leaf.mjpeg").write_bytes(
-        photos.jpeg(picture(320, 240, (BLUE, 90, 60, 170, 140))) * 5
+        images.jpeg(picture(320, 240, (BLUE, 90, 60, 170, 140))) * 5
     )
     flags = [
         "--use-fake-ui-for-media-stream",
@@ -147,8 +147,8 @@ def test_the_page(browser, address, tmp_path, width):
     assert [(row["file"], row["class"]) for row in read_csv(saved["csv"])] == [
         ("'=2+2 <i>.png", name) for name in ("<b>x</b>", "'=1+1")
     ]
-    assert json.loads(saved["json"].read_text())["boxes"] == post(address, photos.png(ILL)).json()["boxes"]
-    drawn = photos.resize(photos.read(saved["picture"]).pixels, 256, 128).astype(int)
+    assert json.loads(saved["json"].read_text())["boxes"] == post(address, images.png(ILL)).json()["boxes"]
+    drawn = images.resize(images.read(saved["picture"]).pixels, 256, 128).astype(int)
     changed = np.abs(drawn - ILL).max(2) > 60
     assert (changed[49:51, 102:118].any(0).all(), changed[80:].any()) == (True, False)
 

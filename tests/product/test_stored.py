@@ -9,13 +9,15 @@ import safetensors.numpy
 from helpers import STORED, read_csv, riceleaf, versions
 
 from detect_tf import checkpoint, exporter_main, models
-from tools import dataset, label_map, photos, records, split_files, splits
-from tools.errors import UserError
+from riceleaf_tools.data import dataset, records, split_files, splits
+from riceleaf_tools.formats import label_map
+from riceleaf_tools.util.errors import UserError
+from riceleaf_tools.vision import images
 
 
 def assert_finds(model, expected):
     xyxy, names, scores = json.loads(expected.read_text())
-    [found] = models.load(model).detect([photos.read(STORED / "leaves/blast/drawn_000.png").pixels])
+    [found] = models.load(model).detect([images.read(STORED / "leaves/blast/drawn_000.png").pixels])
     assert found.names[:3].tolist() == names
     np.testing.assert_allclose(found.xyxy[:3], xyxy, atol=0.05)
     np.testing.assert_allclose(found.scores[:3], scores, atol=1e-3)
@@ -43,7 +45,7 @@ def test_records_hold_their_photos_and_boxes(folder):
     stored = {e.digest: e for path in folder.glob("tfrecords/*.record") for e in records.read(path, classes)}
     for photo in leaves:
         example = stored[photo.digest]
-        assert np.array_equal(example.read_pixels(), photos.read(photo.path).pixels)
+        assert np.array_equal(example.read_pixels(), images.read(photo.path).pixels)
         assert example.boxes.names.tolist() == photo.boxes.names.tolist()
         np.testing.assert_allclose(example.boxes.resized((1, 1), example.size).xyxy, photo.boxes.xyxy, atol=1e-4)
 

@@ -10,16 +10,18 @@ from helpers import read_csv, riceleaf
 from hypothesis import given
 from hypothesis import strategies as st
 
-from detect_tf import config, detector
-from riceleaf import workflow
-from riceleaf.plan import CLEAN, EXPLORE, FIRST_PAPER, SECOND_PAPER, Arm, Gan, Plan, Training
-from riceleaf.presets import PRESETS
-from riceleaf.stages.__main__ import own_gpu
+from detect_tf.modeling import detector
+from detect_tf.pipeline_config import config
+from riceleaf.pipeline import workflow
+from riceleaf.pipeline.plan import CLEAN, EXPLORE, FIRST_PAPER, SECOND_PAPER, Arm, Gan, Plan, Training
+from riceleaf.pipeline.presets import PRESETS
+from riceleaf.pipeline.stages.__main__ import own_gpu
 from riceleaf.study import arms, leaky, parts, tables, timing
-from tools import files, photos
-from tools.boxes import Boxes
-from tools.dataset import Photo
-from tools.errors import UserError
+from riceleaf_tools.data.dataset import Photo
+from riceleaf_tools.util import files
+from riceleaf_tools.util.errors import UserError
+from riceleaf_tools.vision import images
+from riceleaf_tools.vision.boxes import Boxes
 
 
 def made_up(sizes):
@@ -86,7 +88,7 @@ def test_the_papers_orders_train_on_copies_of_their_test_photos(leaf_photos, tmp
 
     def boxed(photo):
         x0, y0, x1, y1 = photo.boxes.xyxy[0].round().astype(int)
-        colour = photos.read(photo.path).pixels[y0:y1, x0:x1].mean((0, 1))
+        colour = images.read(photo.path).pixels[y0:y1, x0:x1].mean((0, 1))
         return colour / colour.sum()
 
     for copy in made[::9]:

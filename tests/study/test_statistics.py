@@ -6,10 +6,10 @@ from scipy import stats
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.weightstats import ttest_ind
 
-from riceleaf import verdict
+from riceleaf.reports import verdict
 from riceleaf.study import statistics
-from tools import ap
-from tools.boxes import Boxes
+from riceleaf_tools.metrics import ap
+from riceleaf_tools.vision.boxes import Boxes
 
 
 @given(st.integers(0, 1000), st.integers(2, 12))

@@ -12,10 +12,10 @@ from helpers import read_csv, riceleaf
 from PIL import Image
 
 from detect_tf import checkpoint
-from riceleaf.plan import Plan
+from riceleaf.pipeline.plan import Plan
 from riceleaf.study import audit
-from tools import files
-from tools.errors import UserError
+from riceleaf_tools.util import files
+from riceleaf_tools.util.errors import UserError
 
 pytestmark = pytest.mark.slow
 ARMS = ["--arm", "gan_unfiltered:teacher=0.05,finish=0.5", "--arm", "real_lesions"]

@@ -1,0 +1,1 @@
+"""The networks: backbones, SSD, Faster R-CNN and their shared parts."""

@@ -1,0 +1,1 @@
+"""The Object Detection API's `pipeline.config`, from text to typed settings."""

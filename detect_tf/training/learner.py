@@ -1,0 +1,120 @@
+"""A network in training: its optimiser at each point of the schedule, and the running average of its weights."""
+
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+
+from detect_tf import checkpoint, engines
+from detect_tf.modeling import detector
+from detect_tf.modeling.network import TOTAL, Batch, Network, layer_of
+from detect_tf.pipeline_config import settings
+from detect_tf.training import phases
+
+AVERAGE_EVERY = 8  # Steps. Neighbouring steps differ too little to be worth a copy each.
+# Beside these, a last checkpoint holds the weights to use under their plain names.
+LIVE, PROPOSER = "live/", "proposer/"
+
+
+class Learner:
+    def __init__(self, pipeline: settings.Pipeline, seed: int) -> None:
+        self.pipeline, self.training, self.engine = pipeline, pipeline.training, engines.current()
+        self.engine.connect()
+        self._spare = detector.build(pipeline)
+        self.precision = self.engine.mixed_policy(self._spare) if self.training.mixed_precision else "float32"
+        with self.engine.scope():
+            keras.utils.set_random_seed(seed)
+            self.network = detector.build(pipeline, self.precision)
+        self.variables = self.network.named_weights()
+        self.phases = phases.Phases(self.network, self.training.alternating)
+        self.stage = -1  # Counts the config's stages through all phases.
+        self.average: dict[str, np.ndarray] = {}
+
+    def step(self, batch: Batch, done: int, share: float, length: int) -> dict[str, float]:
+        """Train on one batch, `done` steps and `share` of the way into a schedule that was written for `length` steps.
+
+        Returns the losses and the learning rate by TensorBoard tag.
+        """
+        stages, (phase, within) = self.training.stages, self.phases.at(share)
+        index = sum(stage.start <= within for stage in stages) - 1
+        if (number := phase * len(stages) + index) != self.stage:
+            self._start(number)
+        self.optimizer.learning_rate.assign(rate := stages[index].learning_rate(within * length))
+        values = np.asarray(self._step(batch | self.phases.proposals(batch["pixels"]))).tolist()
+        if self.training.average_decay and (done + 1) % AVERAGE_EVERY == 0:
+            self._average(share * length / max(done, 1), done + 1)
+        return dict(zip(self.network.tags, values, strict=True)) | {TOTAL: sum(values), "learning_rate": rate}
+
+    def _start(self, number: int) -> None:
+        phase, index = divmod(number, len(self.training.stages))
+        self.phases.enter(phase, lambda: self._filled(detector.build(self.pipeline), self._live()))
+        stage, self.stage = self.training.stages[index], number
+        kind = getattr(keras.optimizers, stage.optimizer)
+        if self.training.backbone_rate != 1:
+            layers = self.network.stack.sources
+            slowed = [v for name, v in self.variables.items() if layer_of(name) in layers]
+            kind = _with_slower(kind, slowed, self.training.backbone_rate)
+        with self.engine.scope():
+            self.optimizer = kind(learning_rate=0.0, **stage.options)
+            self.optimizer.exclude_from_weight_decay(var_names=["bias", "gamma", "beta", "scale"])
+            if self.precision == "mixed_float16":
+                self.optimizer = keras.optimizers.LossScaleOptimizer(self.optimizer)
+            self.optimizer.build(self.network.trainable_variables)
+        self._step = self.engine.make_step(self.network, self.optimizer)
+
+    def _average(self, stretch: float, done: int) -> None:
+        """The decay is per step of the config's schedule, so the average spans the same share of any length."""
+        decay = min(self.training.average_decay**stretch, (1 + done) / (10 + done)) ** AVERAGE_EVERY
+        for name, array in self._live().items():
+            self.average[name] = array + np.float32(decay) * (self.average.get(name, array) - array)
+
+    def _live(self) -> dict[str, np.ndarray]:
+        return _arrays(self.variables)
+
+    def weights(self) -> dict[str, np.ndarray]:
+        """The weights to use."""
+        return self.average or self._live()
+
+    def for_use(self) -> Network:
+        """A network as `Detector.load` would give it now: in float32, and on this worker alone."""
+        return self._filled(self._spare, self.weights())
+
+    def _filled(self, network: Network, arrays: dict[str, np.ndarray]) -> Network:
+        detector.restore(network.named_weights(), arrays, self.pipeline.source)
+        return network
+
+    def _extras(self) -> dict[str, Any]:
+        kind = self.training.stages[self.stage % len(self.training.stages)].optimizer
+        inner = getattr(self.optimizer, "inner_optimizer", self.optimizer)
+        slots = {f"optimizer/{kind}/{index}": variable for index, variable in enumerate(inner.variables)}
+        proposer = self.phases.proposer.named_weights() if self.phases.proposer else {}
+        return slots | {PROPOSER + name: variable for name, variable in proposer.items()}
+
+    def state(self) -> dict[str, np.ndarray]:
+        """All that resuming needs."""
+        live = {LIVE + name: array for name, array in self._live().items()} if self.average else {}
+        return self.weights() | live | _arrays(self._extras())
+
+    def resume(self, stage: int, path: Path) -> None:
+        self._start(min(stage, self.phases.count * len(self.training.stages) - 1))
+        stored = checkpoint.read_arrays(path)
+        prefix = LIVE if any(name.startswith(LIVE) for name in stored) else ""
+        detector.restore({prefix + name: v for name, v in self.variables.items()} | self._extras(), stored, path)
+        if prefix and self.training.average_decay:
+            self.average = {name: stored[name] for name in self.variables}
+
+
+def _arrays(variables: dict[str, Any]) -> dict[str, np.ndarray]:
+    return {name: np.array(variable.numpy()) for name, variable in variables.items()}
+
+
+def _with_slower(kind: Any, variables: list[Any], factor: float) -> Any:
+    """An optimiser class that updates `variables` at `factor` times the learning rate."""
+
+    class Slower(kind):
+        def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
+            is_slow = self._var_key(variable) in map(self._var_key, variables)
+            super().update_step(gradient, variable, learning_rate * factor if is_slow else learning_rate)
+
+    return Slower

@@ -1,0 +1,1 @@
+"""`run`, and the Snakemake workflow that it shares with `study`."""

@@ -1,0 +1,94 @@
+"""`riceleaf run`: check everything that can be checked at once, then let Snakemake run what is stale."""
+
+import shlex
+import time
+from pathlib import Path
+from typing import Any
+
+from gan_torch import settings as gan_settings
+from riceleaf.pipeline import workflow
+from riceleaf.pipeline.plan import (
+    GAN,
+    MEASURED,
+    RUN,
+    STANDARD,
+    SYNTHETIC,
+    Arm,
+    Gan,
+    Plan,
+    Source,
+    Training,
+    save_photos,
+)
+from riceleaf.pipeline.presets import LESION_GAN, Preset
+from riceleaf_tools.data import dataset, splits
+from riceleaf_tools.synthesis import lesions
+from riceleaf_tools.util import files, hub
+from riceleaf_tools.util.errors import UserError
+from riceleaf_tools.util.progress import say
+
+
+def run(out: Path, minutes: float | None, drawn: bool = False, **reading: Any) -> None:
+    started, seed, recipe = time.monotonic(), reading["seed"], workflow.Recipe.taken_from(reading)
+    python, _, chosen = workflow.surroundings(recipe)
+    detectors = workflow.detectors(recipe.config or chosen.detectors, recipe.width)
+    data = splits.load(out, **reading)
+    photos = [photo for photo in data.real if photo.split]
+    _check_splits(photos, data)
+    gan = _fitting_gan(photos, chosen, recipe.gan)
+
+    if gan_settings.PRESETS[gan].projected:  # Now, and not after the standard arm.
+        hub.weights(gan_settings.RESNET, "With `--config ssd_light --gan plain`, no download is needed")
+    with workflow.held(out, is_study=False):
+        splits.keep(data, out, reading["split"], seed)
+        save_photos(out, photos)
+        workflow.save_detectors(out, detectors)
+        rules = chosen.threshold, chosen.top_up, chosen.keep_copies
+        plan = Plan(
+            data=[root.resolve().name for root in data.roots],
+            parts={".": RUN},
+            steps=dict.fromkeys(detectors, recipe.steps),
+            gans={GAN: Gan(gan, recipe.size, recipe.kimg)},
+            sources={SYNTHETIC: Source(GAN, gan_settings.PRESETS[gan].lesions, recipe.count or chosen.count, *rules)},
+            arms={STANDARD: Arm(), GAN: Arm(SYNTHETIC, share=chosen.share, finish=chosen.finish)},
+            trainings={f"{name}_{arm}": Training(name, arm, seed) for name in detectors for arm in (STANDARD, GAN)},
+            features=chosen.features,
+            measured=MEASURED if minutes else None,
+            seed=seed,
+            gan_python=python,
+            corrections={".": workflow.corrections(out)},
+            drawn=drawn,
+            minutes=minutes,
+            reading_seconds=time.monotonic() - started,
+        )
+        workflow.make(out, plan)
+
+    results = files.read_json(out / "results.json")
+    kept = results["arms"][results["kept"]]["test"]["mean"]
+    print(*(comparison["verdict"] for comparison in results["comparisons"]), sep="\n")
+    print(
+        f"Kept {results['kept']}: test mAP50 {kept['AP50']:.3f}, mAP70 {kept['AP70']:.3f}" + " on drawn leaves" * drawn
+    )
+    print(f"Open {out / 'report.html'}, or try: riceleaf detect PHOTOS --model {shlex.quote(str(out))}")
+
+
+def _check_splits(photos: list[dataset.Photo], data: dataset.Dataset) -> None:
+    for split in ("train", "val", "test"):
+        if not any(photo.boxes for photo in photos if photo.split == split):
+            raise UserError(
+                f"{', '.join(map(str, data.roots))}: no photo with a box is in the {split} split. `run` needs all "
+                "three splits, so label more distinct photos, or check --split"
+            )
+    if synthetic := len(data.photos) - len(data.real):
+        say(f"Note: {synthetic} synthetic images in DATA are left out, since the standard arm must be real photos only")
+
+
+def _fitting_gan(photos: list[dataset.Photo], preset: Preset, asked_for: str | None) -> str:
+    """Some labels box whole leaves, and leave no lesions to learn."""
+    name = asked_for or (LESION_GAN if preset.lesions else preset.gan)
+    if not gan_settings.PRESETS[name].lesions or lesions.are_enough(photos):
+        return name
+    if asked_for:
+        raise UserError(f"{photos[0].root}: {lesions.TOO_FEW}. Choose another --gan")
+    say(f"Note: {lesions.TOO_FEW}, so the GAN draws whole photos")
+    return preset.gan

@@ -1,0 +1,73 @@
+"""`python -m riceleaf.pipeline.stages RULE OUTPUT` does one job, in the folder of its part."""
+
+import itertools
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import filelock
+
+from riceleaf.pipeline import lifeline
+from riceleaf.pipeline.plan import ERROR, LOGS, Plan
+from riceleaf.pipeline.stages import detectors, pace, synthesis
+from riceleaf_tools.util.errors import UserError, explain
+
+STAGES: dict[str, Callable[[Plan, str, str], None]] = {
+    stage.__name__: stage
+    for stage in (
+        *(detectors.records, detectors.arm, detectors.report, pace.detector_pace, pace.gan_pace),
+        *(synthesis.gan, synthesis.gan_metrics, synthesis.generate, synthesis.label),
+    )
+}
+
+
+@contextmanager
+def own_gpu(gpus: list[str], folder: Path) -> Iterator[None]:
+    """Show this process one GPU: an idle one if there is any, else one with the fewest jobs."""
+    with ExitStack() as held:
+        for turn in itertools.count() if gpus else ():
+            with suppress(filelock.Timeout):
+                held.enter_context(filelock.FileLock(folder / str(turn), timeout=0))
+                os.environ["CUDA_VISIBLE_DEVICES"] = gpus[turn % len(gpus)]
+                os.environ["TF_FORCE_GPU_ALLOW_GROWTH"] = "true"
+                break
+        yield
+
+
+def _write_to(log: Path) -> None:
+    """Several jobs at once would garble the terminal."""
+    log.parent.mkdir(exist_ok=True)
+    with log.open("a") as file:
+        print(time.ctime(), file=file, flush=True)
+        for stream in (1, 2):
+            os.dup2(file.fileno(), stream)
+
+
+def main(rule: str, output: Path) -> None:
+    plan, error = Plan.load(), ERROR.resolve()
+    if not plan.cluster:
+        lifeline.end_with_the_command()
+    part = output.parts[0] if output.parts[0] in plan.parts else "."
+    name = output.parent.name if rule in ("arm", "gan", "gan_metrics") else output.stem
+    try:
+        if plan.is_study:
+            _write_to(LOGS / f"{part}_{rule}_{name}.log".removeprefix("._"))
+            os.environ.setdefault("TF_NUM_INTRAOP_THREADS", os.environ.get("OMP_NUM_THREADS", "0"))
+        with own_gpu(plan.gpus, Path(".gpus").resolve()):
+            os.chdir(part)
+            STAGES[rule](plan, part, name)
+    except (UserError, OSError) as cause:
+        try:
+            error.write_text(message := f"{part}: " * (part != ".") + explain(cause), errors="backslashreplace")
+        except OSError:  # The disk is full.
+            sys.exit(message)
+        sys.exit(1)
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], Path(sys.argv[2]))

@@ -1,0 +1,103 @@
+"""LabelImg, mended for today's Python and pointed at a folder through our own reader."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from labelImg import labelImg
+from libs import constants
+from PyQt5 import QtGui, QtWidgets
+
+from riceleaf_tools.data import dataset
+from riceleaf_tools.formats import labels, voc
+from riceleaf_tools.util import files
+from riceleaf_tools.util.errors import UserError
+from riceleaf_tools.util.progress import say
+from riceleaf_tools.vision import images
+from riceleaf_tools.vision.boxes import Boxes
+
+
+def _round_arguments(owner: type, name: str) -> None:
+    """LabelImg passes floats where Qt wants whole numbers, which is an error from Python 3.10 on."""
+    original = owner.__dict__[name]
+
+    def rounded(self: Any, *arguments: Any) -> Any:
+        return original.__get__(self)(*(round(a) if isinstance(a, float) else a for a in arguments))
+
+    setattr(owner, name, rounded)
+
+
+for _name in ("drawLine", "drawRect", "drawText"):
+    _round_arguments(QtGui.QPainter, _name)
+for _owner in (QtWidgets.QAbstractSlider, QtWidgets.QSpinBox):
+    _round_arguments(_owner, "setValue")
+
+
+def queue(data: dataset.Dataset) -> list[dataset.Photo]:
+    """Proposals, the most doubtful first; then unlabelled photos; then those that people have done."""
+    return sorted(data.photos, key=lambda p: (0, -p.proposal.doubt) if p.proposal else (1 + bool(p.label_file), 0))
+
+
+def destinations(data: dataset.Dataset) -> dict[dataset.Photo, Path]:
+    """Each photo's own XML file, or else a new one where its folder's other photos keep theirs."""
+    own = {p: p.label_file for p in data.photos if p.label_file and p.label_file.suffix.lower() == ".xml"}
+    folders = {photo.path.parent: path.parent for photo, path in own.items()}
+
+    def new(photo: Path) -> Path:
+        path = folders.get(photo.parent, photo.parent) / f"{photo.stem}.xml"
+        return photo.with_suffix(".xml") if path.exists() else path  # That one would be another photo's.
+
+    return {photo: own.get(photo) or new(photo.path) for photo in data.photos}
+
+
+class Window(labelImg.MainWindow):
+    def __init__(self, data: dataset.Dataset, classes: list[str]) -> None:
+        self.queued = {os.path.abspath(photo.path): photo for photo in queue(data)}  # noqa: PTH100 (as LabelImg does)
+        self.destinations = destinations(data)
+        self.class_names = classes
+        super().__init__()
+        self.set_format(constants.FORMAT_PASCALVOC)
+        self.last_open_dir = self.default_save_dir = None  # Those of an earlier project.
+        self.import_dir_images(str(data.roots[0]))
+        for action in (self.actions.save_format, self.actions.open):
+            action.setEnabled(False)
+
+    def load_predefined_classes(self, _file: Any) -> None:
+        self.label_hist += self.class_names
+
+    def scan_all_images(self, folder: str) -> list[str]:
+        return list(self.queued) if self.dir_name == folder and not self.m_img_list else super().scan_all_images(folder)
+
+    def show_bounding_box_from_annotation_file(self, file_path: str) -> None:
+        """Show the boxes as training sees them: repaired and upright, from any format."""
+        if not (photo := self.queued.get(file_path)):
+            return super().show_bounding_box_from_annotation_file(file_path)
+        boxes = photo.boxes
+        if (path := self.destinations[photo]).exists():
+            boxes, _ = labels.fit(voc.read(path), photo.size, images.read(photo.path, 1).orientation)
+            self.canvas.verified = labelImg.PascalVocReader(str(path)).verified
+        boxes = boxes or Boxes.of()
+        rows = zip(boxes.names, boxes.xyxy.round().astype(int).tolist(), boxes.difficult.tolist(), strict=True)
+        self.load_labels([(n, [(a, b), (c, b), (c, d), (a, d)], None, None, hard) for n, (a, b, c, d), hard in rows])
+
+    def save_file(self, _value: bool = False) -> None:
+        if not (photo := self.queued.get(self.file_path)):
+            return super().save_file()
+        self._save_file(str(self.destinations[photo]))
+
+
+def open_window(folder: Path, class_list: Path | None) -> tuple[Any, Window]:
+    if sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"} & os.environ.keys():
+        raise UserError("LabelImg needs a screen, and there is none (DISPLAY is not set)")
+    listed = files.read_text(class_list).splitlines() if class_list else []
+    data = dataset.load([folder], skip_bad=True)
+    application = QtWidgets.QApplication.instance() or QtWidgets.QApplication(["labelImg"])
+    shown = {f".{bytes(name).decode()}" for name in QtGui.QImageReader.supportedImageFormats()} | {".jfif"}
+    if hidden := [photo for photo in data.photos if photo.path.suffix.lower() not in shown]:
+        say(f"Note: LabelImg cannot show {len(hidden)} photos, such as {hidden[0].path}. Save them as JPEG first")
+        data.photos = [photo for photo in data.photos if photo.path.suffix.lower() in shown]
+    names = [*(line.strip() for line in listed), *data.classes, *(photo.subject for photo in data.photos)]
+    window = Window(data, [name for name in dict.fromkeys(names) if name])
+    window.show()
+    return application, window

@@ -1,1 +1,0 @@
-"""Photos, annotations, splits, records and scores. Imports no deep learning framework."""

@@ -1,0 +1,1 @@
+"""Sets of labelled photos: reading, grouping, splitting and writing them."""

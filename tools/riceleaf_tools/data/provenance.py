@@ -1,0 +1,64 @@
+"""Which photos a generator or a labelling detector learnt from, kept beside what it made.
+
+Synthetic images and model-made labels carry their maker's training photos with them. Training on them is a leak
+when one of those photos is now held out, so the split refuses that.
+"""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from riceleaf_tools.data.dataset import Photo
+from riceleaf_tools.util import files
+from riceleaf_tools.util.errors import UserError
+from riceleaf_tools.util.progress import say
+
+FOLDER = ".provenance"
+
+
+def record(folder: Path, digests: Iterable[str]) -> str:
+    """Store the SHA-256 of each training photo under `folder`, and return the key to mark products with."""
+    seen = sorted(set(digests))
+    key = files.digest(seen)[:16]
+    files.write_json(folder / FOLDER / f"{key}.json", seen)
+    return key
+
+
+def carry(sources: Iterable[Path], out: Path) -> None:
+    """Bring the records along when images are copied out of `sources`."""
+    for source in sources:
+        above = (path for folder in source.resolve().parents for path in folder.glob(f"{FOLDER}/*.json"))
+        for path in [*source.rglob(f"{FOLDER}/*.json"), *above]:
+            files.write(out / FOLDER / path.name, path.read_bytes())
+
+
+def seen(key: str, product: Path) -> list[str]:
+    """The digests recorded under `key` in a folder above `product`."""
+    places = (folder / FOLDER / f"{Path(key).name}.json" for folder in product.resolve().parents)
+    if found := next(filter(Path.is_file, places), None):
+        return list(files.read_json(found))
+    say(f"Note: the {FOLDER} folder above {product} is gone, so what the model that made it saw is unchecked")
+    return []
+
+
+def refuse_held_out(digests: Iterable[str], photos: Sequence[Photo], deed: str) -> None:
+    known = set(digests)
+    if leaked := [photo for photo in photos if photo.split in ("val", "test") and photo.digest in known]:
+        raise UserError(
+            f"{deed} by a model that trained on {len(leaked)} photo(s) now held out, such as "
+            f"{leaked[0].path} ({leaked[0].split}). Pass the --split that the model was trained with"
+        )
+
+
+def makers(photos: Sequence[Photo]) -> dict[tuple[str, str], Path]:
+    """An image for each key and deed of the models behind the training images."""
+    found = {}
+    for photo in (photo for photo in photos if photo.split == "train" and photo.boxes is not None):
+        for key, verb in ((photo.generator, "generated"), (photo.proposal and photo.proposal.teacher, "labelled")):
+            if key:
+                found[key, verb] = photo.path
+    return found
+
+
+def check(photos: Sequence[Photo]) -> None:
+    for (key, verb), path in makers(photos).items():
+        refuse_held_out(seen(key, path), photos, f"{path} was {verb}")

@@ -1,0 +1,101 @@
+"""A trained model as users meet it, whatever runs its network: photos in, boxes out. It needs no framework."""
+
+import itertools
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from riceleaf_tools.inference import tiles, views
+from riceleaf_tools.inference.model_card import Header
+from riceleaf_tools.inference.settings import Frame, Selection
+from riceleaf_tools.metrics import ap
+from riceleaf_tools.metrics.diagnosis import Diagnosis
+from riceleaf_tools.util.errors import UserError
+from riceleaf_tools.vision import images
+from riceleaf_tools.vision.boxes import Boxes
+
+Outputs = tuple[np.ndarray, np.ndarray]  # Boxes [B, N, K or 1, 4] in input pixels, and scores [B, N, K].
+
+
+class Predictor:
+    has_gradients = False
+
+    def __init__(
+        self, header: Header, frame: Frame, rules: Selection, predict: Callable[[np.ndarray], Outputs], batch: int = 1
+    ) -> None:
+        """`predict` takes uint8 [`batch`, height, width, 3]."""
+        self.header, self.frame, self.rules, self.predict, self.batch = header, frame, rules, predict, batch
+
+    @property
+    def side(self) -> int:
+        """A photo need not be decoded any larger than this."""
+        return tiles.ZOOM * max(self.frame.size)
+
+    def detect(
+        self,
+        pictures: Iterable[np.ndarray],
+        sizes: Sequence[tuple[int, int]] = (),
+        min_score: float = 0.0,
+        tiled: bool = True,
+    ) -> Iterator[Boxes]:
+        """Boxes for each RGB picture, best first. A large one is also searched in tiles, if `tiled`.
+
+        They are in the picture's own pixels, or in those of `sizes`: the widths and heights before any shrinking.
+        """
+        waiting = deque[tuple[tuple[int, int], tuple[int, int], np.ndarray]]()
+
+        def parts() -> Iterator[np.ndarray]:
+            for index, pixels in enumerate(pictures):
+                own = images.size_of(pixels)
+                size = sizes[index] if sizes else own
+                windows = tiles.windows(own) if tiled and tiles.is_large(size, self.frame) else np.zeros((0, 4), int)
+                waiting.append((own, size, windows))
+                yield pixels
+                yield from (pixels[y0:y1, x0:x1] for x0, y0, x1, y1 in windows)
+
+        found = self._each(parts(), min_score)
+        for whole in found:
+            own, size, windows = waiting.popleft()
+            whole = whole.resized((1, 1), own)
+            if len(windows):
+                whole = tiles.merged(whole, itertools.islice(found, len(windows)), windows, self.rules)
+            yield whole.resized(own, size)
+
+    def diagnose(self, found: Boxes, min_score: float | None = None) -> Diagnosis:
+        """`found` must reach down to `diagnosis.FLOOR`, since weak rivals lower the confidence."""
+        return Diagnosis.of(found, self.header.min_score if min_score is None else min_score, self.header.calibration)
+
+    def activation_maps(self, pixels: np.ndarray) -> np.ndarray:
+        raise UserError("activation maps need gradients, which exports lack. Give --model the folder of a training")
+
+    def _each(self, pictures: Iterable[np.ndarray], min_score: float) -> Iterator[Boxes]:
+        """In shares of each picture."""
+        sizes, classes = deque[np.ndarray](), np.array(self.header.classes, object)
+
+        def inputs() -> Iterator[np.ndarray]:
+            for pixels in pictures:
+                sizes.append(np.array(images.size_of(pixels), np.float32))
+                yield from views.inputs(pixels, sizes[-1], self.frame, self.rules.views)
+
+        outputs = self._predicted(inputs())
+        while seen := list(itertools.islice(outputs, self.rules.views)):
+            xyxy, scores = map(np.stack, zip(*seen, strict=True))
+            corners, columns, scores = views.detections(
+                xyxy, scores, sizes.popleft(), self.frame, self.rules, min_score
+            )
+            yield Boxes.of(corners, classes[columns], scores)
+
+    def _predicted(self, inputs: Iterator[np.ndarray]) -> Iterator[Outputs]:
+        while chunk := list(itertools.islice(inputs, self.batch)):
+            batch = np.zeros((self.batch, *chunk[0].shape), np.uint8)
+            batch[: len(chunk)] = chunk
+            yield from itertools.islice(zip(*self.predict(batch), strict=True), len(chunk))
+
+    def score(
+        self, readers: Sequence[Callable[[int], np.ndarray]], truth: Sequence[Boxes], mapper: Callable[..., Any] = map
+    ) -> tuple[list[Boxes], dict[str, ap.Matches]]:
+        """Detections without tiles, and their matches with `truth`, in shares of each photo. Readers take a side."""
+        found = list(self._each(mapper(lambda read: read(2 * max(self.frame.size)), readers), 0.0))
+        return found, ap.match(truth, found, self.header.classes)

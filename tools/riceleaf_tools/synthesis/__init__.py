@@ -1,0 +1,1 @@
+"""Synthetic training photos, without a framework."""

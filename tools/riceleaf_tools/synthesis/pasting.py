@@ -1,0 +1,163 @@
+"""Training photos with more lesions: real ones from other photos, or a GAN's. Their boxes are known by construction."""
+
+import functools
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from riceleaf_tools.data import classes, provenance
+from riceleaf_tools.data.dataset import Photo
+from riceleaf_tools.formats import voc
+from riceleaf_tools.formats.labels import Proposal
+from riceleaf_tools.synthesis import lesions, synthetic
+from riceleaf_tools.synthesis.blending import Canvas, look
+from riceleaf_tools.util import files, folders
+from riceleaf_tools.util.errors import UserError
+from riceleaf_tools.util.progress import in_threads, say
+from riceleaf_tools.vision import drawing, images
+from riceleaf_tools.vision.boxes import Boxes
+
+SHEET = "real_and_blended.png"
+REAL_SIDE, REAL_STOCK = 96, 2000
+MOST_NEW, TRIES = 6, 8  # Lesions a photo, and patches tried for each.
+ALIKE = 0.1  # A new lesion is drawn from this share of its class: those most like one of the photo's own.
+SHOWN = 12
+
+
+@dataclass(frozen=True)
+class Stock:
+    patches: dict[str, list[np.ndarray]]  # By class.
+    seen: list[str]  # Digests of the photos that they come from.
+
+    @functools.cached_property
+    def looks(self) -> dict[str, np.ndarray]:
+        return {name: np.array([look(patch) for patch in some]) for name, some in self.patches.items()}
+
+    def like(self, model: np.ndarray, name: str, rng: np.random.Generator) -> np.ndarray:
+        order = np.square(self.looks[name] - look(model)).sum(1).argsort()
+        return self.patches[name][rng.choice(order[: max(round(ALIKE * len(order)), lesions.FEWEST)])]
+
+    @staticmethod
+    def real(found: dict[Photo, Boxes]) -> "Stock":
+        return Stock(lesions.patches(found, REAL_SIDE, REAL_STOCK), [photo.digest for photo in found])
+
+    @staticmethod
+    def generated(folder: Path) -> "Stock":
+        patches, makers = defaultdict[str, list[np.ndarray]](list), {}
+        paths = [path for path in folders.walk(folder) if images.is_photo(path)]
+        for path, picture in zip(paths, in_threads("Reading lesions", images.read, paths), strict=True):
+            if picture.mark.get("lesion"):
+                patches[picture.mark["class"]] += [picture.pixels] * lesions.is_on_leaf(picture.pixels)
+                makers[picture.mark["generator"]] = path
+            elif not picture.mark.get("sheet"):
+                raise UserError(f"{path}: not a lesion from a GAN that was trained with `--preset lesions`")
+        return Stock(
+            {name: some for name, some in patches.items() if some},
+            [digest for key, path in makers.items() for digest in provenance.seen(key, path)],
+        )
+
+
+@dataclass(frozen=True)
+class Blended:
+    pixels: np.ndarray
+    old: Boxes
+    new: Boxes
+    models: Boxes  # The photo's own lesion that each new one is like.
+
+
+def add_lesions(photo: Photo, spots: Boxes, stock: Stock, rng: np.random.Generator) -> Blended:
+    """New lesions take the classes and about the sizes of the photo's own, so its disease and distance stay true."""
+    assert photo.boxes
+    pixels, (old, spots) = lesions.read(photo, photo.boxes, spots)
+    canvas, sites, models = Canvas(pixels, old, spots), [], []
+    for model in rng.integers(len(spots), size=rng.integers(2, MOST_NEW + 1)):
+        xyxy, name = spots.xyxy[model], spots.names[model]
+        own = lesions.cut(pixels, xyxy, REAL_SIDE)
+        for attempt in range(TRIES):  # Smaller each time, in case room is what is lacking.
+            sides = (xyxy[2:] - xyxy[:2]) * rng.uniform(0.9, 1.15, 2) * (1 - 0.4 * attempt / TRIES)
+            width, height = np.maximum(sides.round(), lesions.SMALLEST).astype(int)
+            if (site := canvas.add(stock.like(own, name, rng), width, height, rng)) is not None:
+                sites.append(site)
+                models.append(model)
+                break
+    return Blended(canvas.pixels, old, Boxes.of(sites, spots.names[models]), spots[models])
+
+
+def write(
+    candidates: Sequence[Photo], out: Path, count: int, generated: Path | None = None, seed: int = 0
+) -> Counter[str]:
+    """Write up to `count` labelled photos with the lesions in `generated`, or else real ones. Counts them by class."""
+    found = lesions.find(candidates)
+    stock = Stock.generated(generated) if generated else Stock.real(found)
+    if not found or not (generated or stock.patches):
+        raise UserError(f"{candidates[0].root}: {lesions.TOO_FEW}")
+    if generated:
+        provenance.refuse_held_out(stock.seen, candidates, f"{generated} was generated")
+    spelling = classes.known_as(stock.patches, {name for boxes in found.values() for name in boxes.names})
+    stock = Stock({spelling[name]: some for name, some in stock.patches.items() if name in spelling}, stock.seen)
+    hosts = {p: kept for p, boxes in found.items() if len(kept := boxes[np.isin(boxes.names, list(stock.patches))])}
+    if not hosts:
+        say(f"Note: {generated} holds no lesion on leaf tissue of a class that these photos have")
+    synthetic.check_folders(sorted({photo.subject or "" for photo in hosts}), out)
+    key = provenance.record(out, [*stock.seen, *(photo.digest for photo in hosts)])
+
+    def make(job: tuple[int, Photo]) -> tuple[str, Blended] | None:
+        number, photo = job
+        made = add_lesions(photo, hosts[photo], stock, np.random.default_rng([seed, number]))
+        if not len(made.new):
+            return None
+        file = synthetic.file_name(photo.subject or "", number, made.pixels)
+        files.write(path := out / file, images.png(made.pixels, {"class": photo.subject, "generator": key}))
+        if not voc.is_persons(xml := path.with_suffix(".xml")):
+            boxes = Boxes.join([made.old, made.new])
+            files.write(xml, voc.dumps(path, images.size_of(made.pixels), boxes, Proposal(0, True, key)))
+        return file, made
+
+    waiting, number = [list(hosts)[index] for index in np.random.default_rng(seed).permutation(len(hosts))], 1
+    written: dict[str, str] = {}
+    examples: dict[str, list[Blended]] = {name: [] for name in sorted({p.subject or "" for p in hosts})[:SHOWN]}
+    with folders.unfinished(out):
+        while waiting and len(written) < count:  # In rounds, without the photos that had no room in the last.
+            jobs = list(enumerate((waiting[i % len(waiting)] for i in range(count - len(written))), number))
+            waiting, number = waiting[len(jobs) :], number + len(jobs)
+            for (_, photo), result in zip(jobs, in_threads("Blending", make, jobs), strict=True):
+                if result:
+                    waiting.append(photo)
+                    written[result[0]] = name = photo.subject or ""
+                    if name in examples and len(examples[name]) < SHOWN:
+                        examples[name].append(result[1])
+        synthetic.remove_earlier(out, set(written))
+    drawing.save_sheet(out / SHEET, _sheet({name: some for name, some in examples.items() if some}))
+    if left := sorted({p.subject for p in candidates if p.boxes and p.subject} - set(written.values())):
+        say(f"Note: no photo of {', '.join(left)} got a lesion: their boxes are large or few, or the leaf has no room")
+    return Counter(written.values())
+
+
+def makeweights(real: Sequence[Photo], blended: Sequence[Photo]) -> list[Photo]:
+    """Training photos of the classes that got no lesion, as many as keep their share once `blended` are added."""
+    train, served = [p for p in real if p.split == "train" and p.boxes is not None], {p.subject for p in blended}
+    others = sorted((photo for photo in train if photo.subject not in served), key=lambda photo: photo.digest)
+    count = round(len(others) * len(blended) / max(len(train) - len(others), 1))
+    return list(itertools.islice(itertools.cycle(others), count))
+
+
+def _close_up(pixels: np.ndarray, box: Boxes, side: int = 96) -> np.ndarray:
+    centre, reach = box.xyxy.reshape(2, 2).mean(0), 0.7 * (box.xyxy[0, 2:] - box.xyxy[0, :2]).max()
+    frame = np.concatenate([centre - reach, centre + reach])
+    outer = lesions.with_rim(frame)
+    inside = box.moved(box.xyxy - np.tile(outer[:2], 2)).resized(outer[2:] - outer[:2], (side, side))
+    return drawing.outline(lesions.cut(pixels, frame, side), inside.xyxy, "white")
+
+
+def _sheet(examples: dict[str, list[Blended]]) -> np.ndarray:
+    rows = []
+    for name, some in examples.items():
+        rows.append((f"{name}: a real lesion in each photo", [_close_up(e.pixels, e.models[:1]) for e in some]))
+        rows.append((f"{name}: a blended one in the same photo", [_close_up(e.pixels, e.new[:1]) for e in some]))
+        whole = [drawing.outline(e.pixels, e.new.xyxy, "white") for e in some]
+        rows.append((f"{name}: those photos, with the blended lesions boxed", whole))
+    return drawing.sheet(rows or [("No photo had room for a lesion", [])])

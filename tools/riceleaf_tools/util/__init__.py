@@ -1,0 +1,1 @@
+"""Errors, files, folders, tables and progress."""

@@ -1,0 +1,1 @@
+"""Pixels: images, video, boxes and drawing."""
