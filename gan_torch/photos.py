@@ -60,7 +60,9 @@ class Batches:
 def _choose(candidates: Sequence[Photo]) -> list[Photo]:
     """Real training photos. Where some have a class, those without one are left out."""
     train = [photo for photo in candidates if photo.split == "train" and not photo.generator]
-    return sorted([photo for photo in train if photo.subject] or train, key=lambda p: (p.digest, p.subject or ""))
+    return sorted(
+        [photo for photo in train if photo.likely_class] or train, key=lambda p: (p.digest, p.likely_class or "")
+    )
 
 
 def identity(candidates: Sequence[Photo], settings: Settings) -> str:
@@ -68,7 +70,7 @@ def identity(candidates: Sequence[Photo], settings: Settings) -> str:
     if settings.lesions:
         found = lesions.find(candidates).items()
         return files.digest([[photo.digest, boxes.xyxy.tolist(), boxes.names.tolist()] for photo, boxes in found])
-    return files.digest([[photo.digest, photo.subject or ""] for photo in _choose(candidates)])
+    return files.digest([[photo.digest, photo.likely_class or ""] for photo in _choose(candidates)])
 
 
 def load(candidates: Sequence[Photo], settings: Settings) -> RealPhotos:
@@ -96,7 +98,7 @@ def _whole(candidates: Sequence[Photo], size: int) -> tuple[np.ndarray, list[str
     pixels = np.fromiter(resized, np.dtype((np.uint8, (size, size, 3))), len(chosen))
     first: dict[int, int] = {}  # Numbered anew, so that the order of batches does not depend on the files' names.
     twins = [first.setdefault(photo.twin, index) for index, photo in enumerate(chosen)]
-    return pixels, [photo.subject or UNCONDITIONAL for photo in chosen], twins, chosen
+    return pixels, [photo.likely_class or UNCONDITIONAL for photo in chosen], twins, chosen
 
 
 def _lesions(candidates: Sequence[Photo], size: int) -> tuple[np.ndarray, list[str], list[int], list[Photo]]:

@@ -27,7 +27,7 @@ def write_records(data: Path, folder: Path) -> None:
     splits.assign(found, [data / f"{name}_split.csv" for name in SETS])
     records.write_splits(folder, found.photos)
     for name in (*SETS, "hispa"):
-        own = [p for p in found.labelled if p.split == "train" and name in (p.root.name, p.subject)]
+        own = [p for p in found.labelled if p.split == "train" and name in (p.root.name, p.image_class)]
         records.write(folder / f"{name}.record", own, label_map.read(folder / records.LABEL_MAP))
 
 

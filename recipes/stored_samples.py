@@ -89,7 +89,7 @@ def main() -> None:
         demo_leaves.write(LEAVES, per_class=7, size=64)
     splits.assign(data := dataset.load([LEAVES]), earlier=STORED / "split_1" / splits.FILE)
     if folder := missing("split", split_files.FORMAT):
-        splits.keep(data, folder, (), 0)
+        splits.keep(data, folder, dataset.DataOptions([LEAVES]))
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)  # So that the configs hold relative paths.
         (gans if find_spec("torch") else detectors)(data)

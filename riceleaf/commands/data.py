@@ -3,18 +3,21 @@
 import json
 import shlex
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
 from riceleaf.commands import options
 from riceleaf_tools.util.errors import UserError, listing, require
 
+if TYPE_CHECKING:
+    from riceleaf_tools.data.dataset import DataOptions
+
 
 @click.command(epilog=options.DATA)
 @options.split_data
 @options.out("the records, the label map and split.csv. [default: ./tfrecords]", required=False)
-def records(out: Path | None, **reading: Any) -> None:
+def records(source: "DataOptions", out: Path | None) -> None:
     """Split DATA by scene, and write TFRecords.
 
     They have the Object Detection API's keys.
@@ -22,9 +25,9 @@ def records(out: Path | None, **reading: Any) -> None:
     from riceleaf_tools.data import records, splits
     from riceleaf_tools.util import folders
 
-    data = splits.load(out := out or Path("tfrecords"), **reading)
+    data = splits.load(out := out or Path("tfrecords"), source)
     with folders.held(out):
-        splits.keep(data, out, reading["split"], reading["seed"])
+        splits.keep(data, out, source)
         counts = records.write_splits(out, data.photos)
     click.echo(f"Wrote {', '.join(f'{count} {split}' for split, count in counts.items())} photos to {out}")
 
@@ -34,35 +37,28 @@ def records(out: Path | None, **reading: Any) -> None:
 @options.out("check.html. [default: ./check]", required=False)
 @click.option("--json", "as_json", is_flag=True, help="Print the findings as JSON.")
 @click.option("--input-size", type=options.COUNT, default=256, help="The model's input side, for the sizes of boxes.")
-def check(
-    data: tuple[Path, ...],
-    split: tuple[Path, ...],
-    aliases: Path | None,
-    out: Path | None,
-    as_json: bool,
-    input_size: int,
-    skip_bad: bool,
-    seed: int,
-) -> None:
+def check(source: "DataOptions", out: Path | None, as_json: bool, input_size: int) -> None:
     """Say what is in DATA, what was repaired, and what is wrong."""
     from riceleaf.reports import check_page
     from riceleaf.tasks import findings
     from riceleaf_tools.data import dataset, split_files, splits
     from riceleaf_tools.util import files, folders
 
-    folders.check_output(out := out or Path("check"), data)
-    found = dataset.read(data, aliases)
-    if split:
+    folders.check_output(out := out or Path("check"), source.folders)
+    found = dataset.read(source.folders, source.aliases)
+    if source.split:
         splits.find_groups(found)
-        split_files.apply(found, split)
+        split_files.apply(found, source.split)
     else:
-        splits.assign(found, seed=seed)
+        splits.assign(found, seed=source.seed)
     result = findings.gather(found, input_size)
     click.echo(json.dumps(result, indent=1) if as_json else findings.as_text(result))
     with folders.held(out):
         files.write(out / "check.html", check_page.render(found, result))
     click.echo(f"Pictures are in {out / 'check.html'}", err=True)
-    if faults := ([] if skip_bad else found.problems) + [f"copies in two splits: {line}" for line in result["leaks"]]:
+    if faults := ([] if source.skip_bad else found.problems) + [
+        f"copies in two splits: {line}" for line in result["leaks"]
+    ]:
         raise UserError(listing(f"{len(faults)} fault(s) would stop training", faults))
 
 
@@ -72,13 +68,14 @@ def check(
 @click.option("--to", "kind", required=True, type=click.Choice(["voc", "coco", "yolo"]), help="The format to write.")
 @options.aliases
 @options.skip_bad
-def convert(data: tuple[Path, ...], out: Path, kind: str, **reading: Any) -> None:
+@options.as_source
+def convert(source: "DataOptions", out: Path, kind: str) -> None:
     """Copy labelled photos, upright, to VOC, COCO or YOLO format."""
     from riceleaf_tools.data import convert, dataset
     from riceleaf_tools.util import folders
 
-    folders.check_output(out, data)
-    found = dataset.load(data, **reading)
+    folders.check_output(out, source.folders)
+    found = dataset.load(source.folders, source.aliases, source.skip_bad)
     convert.write(found, out, kind)
     boxes = sum(len(photo.boxes) for photo in found.photos if photo.boxes)
     click.echo(f"Wrote {len(found.labelled)} photos with {boxes} boxes to {out}")
@@ -93,7 +90,7 @@ def convert(data: tuple[Path, ...], out: Path, kind: str, **reading: Any) -> Non
 @click.option(
     "--lesions", type=options.PATH, help="What `gan generate` wrote from the lesions preset. [default: real lesions]"
 )
-def blend(out: Path, count: int, lesions: Path | None, **reading: Any) -> None:
+def blend(source: "DataOptions", out: Path, count: int, lesions: Path | None) -> None:
     """Blend more lesions into copies of training photos.
 
     They go onto the leaves, and get boxes of their own.
@@ -103,10 +100,10 @@ def blend(out: Path, count: int, lesions: Path | None, **reading: Any) -> None:
     from riceleaf_tools.util import folders
 
     folders.check_output(out, (lesions,) if lesions else ())
-    data = splits.load(out, **reading)
+    data = splits.load(out, source)
     with folders.held(out):
-        splits.keep(data, out, reading["split"], reading["seed"])
-        written = pasting.write(data.photos, out, count, lesions, reading["seed"])
+        splits.keep(data, out, source)
+        written = pasting.write(data.photos, out, count, lesions, source.seed)
     if written.total() < count:
         raise UserError(
             f"{data.roots[0]}: the leaves had room for new lesions in only {written.total()} of {count} photos"

@@ -2,7 +2,7 @@
 
 import time
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -10,6 +10,9 @@ from gan_torch import settings
 from riceleaf.commands import options
 from riceleaf.pipeline import environments
 from riceleaf_tools.util.errors import UserError, listing
+
+if TYPE_CHECKING:
+    from riceleaf_tools.data.dataset import DataOptions
 
 run_folder = click.argument("run", type=options.PATH)
 
@@ -82,7 +85,7 @@ def train(
     part: int | None,
     compiled: bool | None,
     gan_python: str | None,
-    **reading: Any,
+    source: "DataOptions",
 ) -> None:
     """Train on DATA's training photos. Classes come from the boxes, else from the folders; there may be none.
 
@@ -102,12 +105,12 @@ def train(
             chosen = settings.resized(checkpoint.load(start_from).header.settings, size)
         else:
             chosen = settings.choose(preset or ("gpu" if devices.best_device().type == "cuda" else "cpu"), size)
-        data = splits.load(out, **reading)
+        data = splits.load(out, source)
         with folders.held(out):
-            job.resumable(out, data.photos, chosen, reading["seed"])  # Before its split is replaced.
-            splits.keep(data, out, reading["split"], reading["seed"])
+            job.resumable(out, data.photos, chosen, source.seed)  # Before its split is replaced.
+            splits.keep(data, out, source)
             spent = time.monotonic() - started
-            job.train(data.photos, out, chosen, kimg, minutes, reading["seed"], spent, engine, start_from)
+            job.train(data.photos, out, chosen, kimg, minutes, source.seed, spent, engine, start_from)
 
 
 @gan.command(epilog=options.RUN)

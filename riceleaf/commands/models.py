@@ -2,13 +2,16 @@
 
 import shlex
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from riceleaf.commands import options
 from riceleaf.pipeline.presets import DEFAULT_DETECTOR
 from riceleaf_tools.util.errors import require
+
+if TYPE_CHECKING:
+    from riceleaf_tools.data.dataset import DataOptions
 
 
 @click.command(epilog=options.DATA)
@@ -40,9 +43,8 @@ def train(out: Path, **given: Any) -> None:
 @options.out("the scores and pictures. [default: MODEL/evaluation]", required=False)
 @options.aliases
 @options.skip_bad
-def evaluate(
-    model: Path, data: tuple[Path, ...], split: tuple[Path, ...], on: str, out: Path | None, **reading: Any
-) -> None:
+@options.as_source
+def evaluate(model: Path, source: "DataOptions", on: str, out: Path | None) -> None:
     """Score MODEL on its own test photos, or on DATA.
 
     It gives AP and diagnoses per class, with pictures.
@@ -52,10 +54,10 @@ def evaluate(
     from riceleaf_tools.util import folders
 
     folder = model if model.is_dir() else model.parent
-    folders.check_output(out := out or folder / "evaluation", data)
+    folders.check_output(out := out or folder / "evaluation", source.folders)
     detector = models.load(model)
-    if data:
-        cases = evaluation.from_folders(data, split, on, detector.header, **reading)
+    if source.folders:
+        cases = evaluation.from_folders(source, on, detector.header)
     else:
         cases = evaluation.from_records(folder / "tfrecords", on)
     result = evaluation.evaluate(detector, evaluation.unseen(cases, detector.header) if on != "train" else cases)

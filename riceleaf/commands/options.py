@@ -1,7 +1,9 @@
 """Arguments that several commands share."""
 
+import functools
 import math
 from collections.abc import Callable
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -60,6 +62,19 @@ def out(holds: str, required: bool = True) -> Callable[[Any], Any]:
     return click.option("--out", required=required, type=PATH, help=f"The folder for {holds}.")
 
 
+def as_source(command: Any) -> Any:
+    """Hand the command DATA and its options for reading and splitting as one `source: DataOptions`."""
+
+    @functools.wraps(command)
+    def bundled(data: tuple[Path, ...], **given: Any) -> Any:
+        from riceleaf_tools.data.dataset import DataOptions
+
+        chosen = {field.name: given.pop(field.name) for field in fields(DataOptions) if field.name in given}
+        return command(source=DataOptions(data, **chosen), **given)
+
+    return bundled
+
+
 def split_data(command: Any) -> Any:
-    """DATA, and the options that `splits.load` takes."""
-    return data(split(aliases(skip_bad(seed(command)))))
+    """DATA, and the options that `splits.load` takes, as the command's `source`."""
+    return data(split(aliases(skip_bad(seed(as_source(command))))))

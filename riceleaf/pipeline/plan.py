@@ -142,19 +142,29 @@ def save_photos(folder: Path, photos: Sequence[Photo]) -> None:
     roots = {root: root.resolve() for root in {photo.root for photo in photos}}
     rows = [
         {"path": str(roots[photo.root] / photo.name), "root": str(roots[photo.root])}
-        | {key: getattr(photo, key) for key in ("size", "digest", "subject", "twin", "scene", "split")}
-        | {"boxes": None if photo.boxes is None else [column.tolist() for column in vars(photo.boxes).values()]}
+        | {"size": photo.size, "digest": photo.digest, "subject": photo.likely_class}
+        | {"twin": photo.twin, "scene": photo.scene, "split": photo.split}
+        | {"boxes": None if photo.boxes is None else _columns(photo.boxes)}
         for photo in photos
     ]
     files.write_json(folder / PHOTOS, rows)
 
 
+def _columns(boxes: Boxes) -> list[list[object]]:
+    """Crowd flags only where there are some, so that the list of an earlier run does not change and go stale."""
+    columns = [boxes.xyxy, boxes.names, boxes.scores, boxes.difficult]
+    if boxes.crowd.any():
+        columns.append(boxes.crowd)
+    return [column.tolist() for column in columns]
+
+
 def load_photos(folder: Path = Path()) -> list[Photo]:
     return [
         Photo(
+            image_class=row.pop("subject"),
             **row
             | {"path": Path(row["path"]), "root": Path(row["root"]), "size": tuple(row["size"])}
-            | {"boxes": row["boxes"] and Boxes.of(*row["boxes"])}
+            | {"boxes": row["boxes"] and Boxes.of(*row["boxes"])},
         )
         for row in files.read_json(folder / PHOTOS)
     ]

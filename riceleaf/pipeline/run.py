@@ -28,11 +28,11 @@ from riceleaf_tools.util.errors import UserError
 from riceleaf_tools.util.progress import say
 
 
-def run(out: Path, minutes: float | None, drawn: bool = False, **reading: Any) -> None:
-    started, seed, recipe = time.monotonic(), reading["seed"], workflow.Recipe.taken_from(reading)
+def run(out: Path, source: dataset.DataOptions, minutes: float | None, drawn: bool = False, **given: Any) -> None:
+    started, seed, recipe = time.monotonic(), source.seed, workflow.Recipe.taken_from(given)
     python, _, chosen = workflow.surroundings(recipe)
     detectors = workflow.detectors(recipe.config or chosen.detectors, recipe.width)
-    data = splits.load(out, **reading)
+    data = splits.load(out, source)
     photos = [photo for photo in data.real if photo.split]
     _check_splits(photos, data)
     gan = _fitting_gan(photos, chosen, recipe.gan)
@@ -40,7 +40,7 @@ def run(out: Path, minutes: float | None, drawn: bool = False, **reading: Any) -
     if gan_settings.PRESETS[gan].projected:  # Now, and not after the standard arm.
         hub.weights(gan_settings.RESNET, "With `--config ssd_light --gan plain`, no download is needed")
     with workflow.held(out, is_study=False):
-        splits.keep(data, out, reading["split"], seed)
+        splits.keep(data, out, source)
         save_photos(out, photos)
         workflow.save_detectors(out, detectors)
         rules = chosen.threshold, chosen.top_up, chosen.keep_copies

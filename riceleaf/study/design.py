@@ -19,7 +19,7 @@ from riceleaf.pipeline.plan import (
 from riceleaf.pipeline.presets import ARM_KINDS, LESION_GAN
 from riceleaf.study import arms, parts
 from riceleaf_tools.data import splits
-from riceleaf_tools.data.dataset import Dataset, Photo
+from riceleaf_tools.data.dataset import DataOptions, Dataset, Photo
 from riceleaf_tools.synthesis import lesions
 from riceleaf_tools.util.errors import UserError
 from riceleaf_tools.util.progress import cores, say
@@ -39,14 +39,15 @@ def make(
     photos: int | None,
     backbone: tuple[str, ...],
     jobs: int | None,
-    **reading: Any,
+    source: DataOptions,
+    **given: Any,
 ) -> tuple[Plan, dict[str, str], dict[str, list[Photo]], Dataset]:
     """The plan, each detector's config, each part's photos, and the data as it was read."""
-    choices, seed = [arms.Choice.parse(text) for text in arm or ARM_KINDS], reading["seed"]
-    python, gpus, chosen = workflow.surroundings(recipe := workflow.Recipe.taken_from(reading))
+    choices, seed = [arms.Choice.parse(text) for text in arm or ARM_KINDS], source.seed
+    python, gpus, chosen = workflow.surroundings(recipe := workflow.Recipe.taken_from(given))
     detectors = workflow.detectors(recipe.config or chosen.detectors, recipe.width, backbone)
 
-    data = splits.load(out, **reading)
+    data = splits.load(out, source)
     if synthetic := len(data.photos) - len(data.real):
         say(f"Note: {synthetic} synthetic images in DATA are left out, since each fold must make its own")
     real = [photo for photo in data.real if photo.split]
@@ -66,9 +67,7 @@ def make(
         data=[root.resolve().name for root in data.roots],
         parts={part: name for name, own in by_protocol.items() for part in own},
         steps=dict.fromkeys(detectors, recipe.steps),
-        gans={
-            source.gan: Gan(presets[source.gan], recipe.size, recipe.kimg) for source in sources.values() if source.gan
-        },
+        gans={made.gan: Gan(presets[made.gan], recipe.size, recipe.kimg) for made in sources.values() if made.gan},
         sources=sources,
         arms=compared,
         trainings={

@@ -78,7 +78,7 @@ def folds(study: Outcomes) -> Figure:
     """The role of each scene, class by class."""
     parts = [[photo for photo in load_photos(Path(part)) if photo.boxes is not None] for part in study.parts]
     roles = [{photo.scene: list(ROLES).index(photo.split or "") for photo in some} for some in parts]
-    subjects = {photo.scene: photo.subject or "no lesion" for some in parts for photo in some}
+    subjects = {photo.scene: photo.image_class or "no lesion" for some in parts for photo in some}
     scenes = sorted(
         subjects, key=lambda scene: (subjects[scene], [role.get(scene) != len(ROLES) - 1 for role in roles])
     )

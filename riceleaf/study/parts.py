@@ -68,7 +68,7 @@ def fewer(photos: Sequence[Photo], per_class: int, seed: object) -> list[Photo]:
     """Of the training photos only `per_class` labelled ones a class, each from a scene of its own."""
     by_class, taken = defaultdict[str | None, list[Photo]](list), set[int]()
     for photo in sorted(photos, key=lambda photo: files.digest([seed, photo.digest])):
-        some = by_class[photo.subject]
+        some = by_class[photo.image_class]
         if photo.split == "train" and photo.by_person and photo.scene not in taken and len(some) < per_class:
             some.append(photo)
             taken.add(photo.scene)

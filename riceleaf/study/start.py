@@ -25,7 +25,7 @@ def study(out: Path, dry_run: bool, minutes: float | None, profile: str | None, 
     with tempfile.TemporaryDirectory(dir=Path() if where else None) if dry_run else nullcontext(out) as place:
         folder = Path(place)
         with workflow.held(folder, is_study=True):
-            splits.keep(data, folder, given["split"], plan.seed)
+            splits.keep(data, folder, given["source"])
             for part, photos in divided.items():
                 save_photos(folder / part, photos)
             workflow.save_detectors(folder, detectors)

@@ -97,7 +97,7 @@ def open_window(folder: Path, class_list: Path | None) -> tuple[Any, Window]:
     if hidden := [photo for photo in data.photos if photo.path.suffix.lower() not in shown]:
         say(f"Note: LabelImg cannot show {len(hidden)} photos, such as {hidden[0].path}. Save them as JPEG first")
         data.photos = [photo for photo in data.photos if photo.path.suffix.lower() in shown]
-    names = [*(line.strip() for line in listed), *data.classes, *(photo.subject for photo in data.photos)]
+    names = [*(line.strip() for line in listed), *data.classes, *(photo.image_class for photo in data.photos)]
     window = Window(data, [name for name in dict.fromkeys(names) if name])
     window.show()
     return application, window

@@ -42,11 +42,10 @@ def from_records(folder: Path, split: str) -> list[Case]:
     return [Case(e.name, e.digest, e.scene, e.boxes, e.read_pixels) for e in examples]
 
 
-def from_folders(
-    roots: Sequence[Path], given: Sequence[Path], split: str, header: Header, **reading: Any
-) -> list[Case]:
+def from_folders(source: dataset.DataOptions, split: str, header: Header) -> list[Case]:
     """Real photos with a person's labels: those of one split, or without a CSV all of them."""
-    data = dataset.load(roots, **reading)
+    given = source.split
+    data = dataset.load(source.folders, source.aliases, source.skip_bad)
     if given:
         splits.assign(data, given)
     else:
@@ -57,7 +56,7 @@ def from_folders(
     if strangers := [name for name in data.classes if name not in names]:
         advice = f"the model knows {', '.join(header.classes)}, but not {', '.join(strangers)}. --aliases can map names"
         if not names:
-            raise UserError(f"{roots[0]}: {advice}")
+            raise UserError(f"{data.roots[0]}: {advice}")
         say(f"Note: {advice}; meanwhile those boxes are not scored")
 
     def read(path: Path, side: int) -> np.ndarray:
@@ -71,7 +70,7 @@ def from_folders(
             digest = seen_as.get(photo.scene, photo.digest)
             cases.append(Case(photo.name, digest, photo.scene, truth, functools.partial(read, photo.path)))
     if not cases:
-        raise UserError(f"{roots[0]}: no real photo labelled by a person" + (f" is in {split}" if given else ""))
+        raise UserError(f"{data.roots[0]}: no real photo labelled by a person" + (f" is in {split}" if given else ""))
     return cases
 
 

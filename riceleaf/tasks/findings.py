@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from tabulate import tabulate
 
-from riceleaf_tools.data import classes, duplicates, split_files, splits
+from riceleaf_tools.data import classes, duplicates, splits
 from riceleaf_tools.data.dataset import Dataset, Photo
 from riceleaf_tools.metrics import ap
 from riceleaf_tools.util.progress import in_threads
@@ -48,7 +48,7 @@ def gather(data: Dataset, input_size: int) -> dict[str, Any]:
         "reshoots": [[str(g[0].path) for g in views] for s in scenes if len(views := splits.members(s, "twin")) > 1],
         "disagreements": sorted(filter(None, map(_disagreement, copies)), key=lambda found: found["f1"]),
         "leaks": splits.leaks(data, "twin"),
-        "folder_leaks": splits.leaks(data, "scene", split_files.by_folder),
+        "folder_leaks": splits.leaks(data, "scene", lambda photo: photo.folder_split),
         "scene_leaks": splits.leaks(data, "scene"),
     }
 
@@ -73,12 +73,12 @@ def _sharpness(distinct: Sequence[Photo]) -> dict[str, dict[str, float]]:
         )
 
     found = {}
-    for group in splits.members(distinct, "subject"):
+    for group in splits.members(distinct, "image_class"):
         values = np.array(
             list(in_threads("Measuring sharpness", measure, group[:: -(-len(group) // SHARPNESS_PHOTOS)]))
         )
         blurry = float((values <= sharpness.PAPER_THRESHOLD).mean())
-        found[group[0].subject or "no class"] = {"median": float(np.median(values)), "share_at_most_100": blurry}
+        found[group[0].image_class or "no class"] = {"median": float(np.median(values)), "share_at_most_100": blurry}
     return found
 
 

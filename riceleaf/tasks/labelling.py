@@ -52,7 +52,7 @@ def label(folder: Path, photos: Sequence[Photo], detector: Predictor, min_score:
     pictures = in_threads("Labelling", lambda image: images.read(image.path, side).pixels, waiting)
     found = detector.detect(pictures, [image.size for image in waiting], min(BORDERLINE * min_score, FLOOR), False)
     for image, boxes in zip(waiting, found, strict=True):
-        only = image.subject if image.generator and image.subject != UNCONDITIONAL else None
+        only = image.image_class if image.generator and image.image_class != UNCONDITIONAL else None
         kept, doubt, usable = judge(boxes, only, min_score)
         if voc.is_persons(path := image.label_file or image.path.with_suffix(".xml")):  # Saved while we were busy.
             outcomes[PERSONS] += 1

@@ -2,26 +2,26 @@
 
 import time
 from pathlib import Path
-from typing import Any
 
 from detect_tf import start_quietly
 from detect_tf.pipeline_config import config
 from detect_tf.training import resuming
 from riceleaf_tools.data import records, splits
+from riceleaf_tools.data.dataset import DataOptions
 from riceleaf_tools.formats import label_map
 from riceleaf_tools.util import files, folders
 from riceleaf_tools.util.errors import UserError
 
 
-def train(out: Path, name: str, minutes: float | None, steps: int | None, **reading: Any) -> None:
-    started, seed, path = time.monotonic(), reading["seed"], out / "pipeline.config"
+def train(out: Path, name: str, minutes: float | None, steps: int | None, source: DataOptions) -> None:
+    started, seed, path = time.monotonic(), source.seed, out / "pipeline.config"
     config.load(template := config.locate(name))
     if (saves_config := template.resolve() != path.resolve()) and path.exists() and not _is_sealed(path):
         raise UserError(f"{path}: was edited, and would be overwritten. Pass it as --config, or move it away")
-    data = splits.load(out, **reading)
+    data = splits.load(out, source)
     with folders.held(out):
         resuming.earlier(out, records.fingerprint_of(data.photos), seed)
-        splits.keep(data, out, reading["split"], seed)
+        splits.keep(data, out, source)
         records.write_splits(folder := out.resolve() / "tfrecords", data.photos)
         text = config.for_records(template, len(label_map.read(folder / records.LABEL_MAP)), folder)
         start_quietly()

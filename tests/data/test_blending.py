@@ -57,7 +57,7 @@ def test_the_box_fills_the_middle_of_its_patch(box):
 def test_lesions_come_from_one_copy_of_training_photos_and_not_from_whole_leaves(spotted):
     found = lesions.find(spotted.photos + [replace(photo, digest="0") for photo in spotted.photos])
     assert {photo.split for photo in found} == {"train"}
-    assert len(found) == len({p.twin for p in spotted.photos if p.split == "train" and p.subject == "spot"})
+    assert len(found) == len({p.twin for p in spotted.photos if p.split == "train" and p.image_class == "spot"})
     assert list(lesions.patches(found, 32)) == ["spot"]
 
 
@@ -105,9 +105,9 @@ def test_every_lesion_in_a_written_photo_has_a_box_and_every_box_a_lesion(spotte
 
 def test_a_class_without_blended_lesions_keeps_its_share(spotted):
     train = [photo for photo in spotted.photos if photo.split == "train"]
-    blended = 3 * [photo for photo in train if photo.subject == "spot"]
+    blended = 3 * [photo for photo in train if photo.image_class == "spot"]
     repeated = pasting.makeweights(spotted.photos, blended)
-    assert Counter(repeated) == {photo: 3 for photo in train if photo.subject == "blight"}
+    assert Counter(repeated) == {photo: 3 for photo in train if photo.image_class == "blight"}
     assert pasting.makeweights(spotted.photos, train) == pasting.makeweights(spotted.photos, []) == []
 
 
@@ -139,6 +139,6 @@ def test_blending_again_keeps_only_what_a_person_edited(spotted, tmp_path):
 
 def test_whole_leaves_and_strange_pictures_get_a_message(spotted, tmp_path):
     with pytest.raises(UserError, match="no class has 5 labelled lesions"):
-        pasting.write([photo for photo in spotted.photos if photo.subject == "blight"], tmp_path, 3)
+        pasting.write([photo for photo in spotted.photos if photo.image_class == "blight"], tmp_path, 3)
     with pytest.raises(UserError, match=r"0\.png: not a lesion from a GAN"):
         pasting.write(spotted.photos, tmp_path, 3, spotted.roots[0])

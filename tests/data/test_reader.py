@@ -217,7 +217,7 @@ def test_near_misses_are_pointed_out_but_not_merged():
     ],
 )
 def test_a_photos_class_comes_from_its_boxes_or_its_folder(tmp_path, contents, subjects):
-    assert [photo.subject for photo in dataset.load([put(tmp_path, contents)]).photos] == subjects
+    assert [photo.likely_class for photo in dataset.load([put(tmp_path, contents)]).photos] == subjects
 
 
 def test_our_output_inside_the_data_is_not_read_back(tmp_path):

@@ -77,17 +77,19 @@ def test_crops_still_share_a_scene_when_many_photos_share_the_time(tmp_path, mon
 
 
 def test_scenes_are_searched_again_only_when_the_photos_have_changed(tmp_path, monkeypatch):
-    first = splits.load(out := tmp_path / "out", [data := labelled_folder(tmp_path / "data", 8)], (), 0)
-    splits.keep(first, out, (), 0)
+    first = splits.load(out := tmp_path / "out", dataset.DataOptions([data := labelled_folder(tmp_path / "data", 8)]))
+    splits.keep(first, out, dataset.DataOptions([data]))
     with monkeypatch.context() as patched:
         patched.delattr(scenes, "group")
         for split in ((), [out / "split.csv"]):
-            assert [p.scene for p in splits.load(out, [data], split, 0).photos] == [p.scene for p in first.photos]
+            assert [p.scene for p in splits.load(out, dataset.DataOptions([data], split)).photos] == [
+                p.scene for p in first.photos
+            ]
     save(data / "tungro/1.jpg", texture(0)[10:, 20:], BOX)
     (out / "split.csv").write_text(
         (out / "split.csv").read_text().replace(",val,", ",train,").replace(",test,", ",train,")
     )
-    now = {photo.name: photo.scene for photo in splits.load(out, [data], (), 0).photos}
+    now = {photo.name: photo.scene for photo in splits.load(out, dataset.DataOptions([data])).photos}
     assert now["tungro/1.jpg"] == now["blast/0.jpg"]
 
 

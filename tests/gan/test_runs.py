@@ -127,7 +127,7 @@ def test_a_run_that_has_not_learnt_its_classes_does_not_generate(leaf_photos, tm
 
 def test_a_warm_start_draws_a_known_class_as_its_source_did(run, leaf_photos, tmp_path):
     names = {"blast": "tungro", "blight": None, "brown_spot": "Brown Spot"}
-    others = [replace(photo, subject=names[photo.subject]) for photo in leaf_photos if names[photo.subject]]
+    others = [replace(photo, image_class=names[photo.image_class]) for photo in leaf_photos if names[photo.image_class]]
     training.train(others, tmp_path, replace(SMALL, learning_rate=0), kimg=0.008, start_from=run)
     (_, old), (header, new) = checkpoint.load_generator(run), checkpoint.load_generator(tmp_path)
     assert header.classes == ["Brown Spot", "tungro"]
@@ -200,7 +200,7 @@ def test_only_training_photos_reach_the_gan(run, leaf_photos):
 
 def test_other_data_or_settings_are_not_resumed(run, leaf_photos):
     with pytest.raises(UserError, match="other photos"):
-        training.train([photo for photo in leaf_photos if photo.subject != "blast"], run, SMALL)
+        training.train([photo for photo in leaf_photos if photo.image_class != "blast"], run, SMALL)
     with pytest.raises(UserError, match=r"another preset or size \(16 px\)"):
         training.train(leaf_photos, run, replace(SMALL, size=32))
 
@@ -228,7 +228,7 @@ def test_export_tops_up_each_class_with_images_that_pass(run, tmp_path):
         assert sharpness.variance(images.read(out / row["file"]).pixels) > threshold
     read_back = dataset.load([out]).photos
     assert len(read_back) == 31
-    assert all(photo.generator and photo.subject == photo.path.parent.name for photo in read_back)
+    assert all(photo.generator and photo.image_class == photo.path.parent.name for photo in read_back)
 
 
 def test_a_class_that_yields_nothing_ends_with_a_message(run, tmp_path):

@@ -68,7 +68,7 @@ def test_label_proposes_and_a_persons_corrections_survive_a_rerun(model, tmp_pat
     proposed = [photo for photo in dataset.load([folder]).photos if photo.proposal]
     assert len(proposed) == 5
     assert b"verified" not in proposed[0].label_file.read_bytes()
-    assert all(photo.subject == photo.path.parent.name for photo in proposed)
+    assert all(photo.image_class == photo.path.parent.name for photo in proposed)
 
     saved, retyped, verified, broken, _ = (photo.label_file for photo in proposed)
     saved.write_bytes(voc.dumps(proposed[0].path, (128, 128), as_boxes([("blast", 1, 2, 30, 40)])))

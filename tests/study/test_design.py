@@ -47,14 +47,14 @@ def test_each_photo_is_held_out_once_and_no_scene_has_two_roles(sizes, folds, se
     for part in divided.values():
         assert len({(photo.scene, photo.split) for photo in part}) == len(sizes)
         assert abs(len(of(part, "test")) - len(every) / folds) <= 4
-        assert set(of(part, "train", "subject")) == set("abc")
+        assert set(of(part, "train", "image_class")) == set("abc")
 
 
 def test_few_photos_are_of_distinct_scenes_and_leave_the_held_out_ones_alone():
     every = made_up([3] * 60)
     whole, few = (parts.divide(every, CLEAN, 3, count, 0) for count in (None, 4))
     for name, part in few.items():
-        assert Counter(of(part, "train", "subject")) == dict.fromkeys("abc", 4)
+        assert Counter(of(part, "train", "image_class")) == dict.fromkeys("abc", 4)
         assert len(set(of(part, "train"))) == 12
         assert all(of(part, split, "digest") == of(whole[name], split, "digest") for split in ("val", "test"))
 

@@ -93,7 +93,7 @@ def label(plan: Plan, part: str, name: str) -> None:
     say(f"Synthetic images: {labelling.describe(outcomes)}")
     summary = {
         "outcomes": outcomes,
-        "usable": Counter(image.subject or "" for image in usable),
+        "usable": Counter(image.image_class or "" for image in usable),
         "pooled_share": len(extra) / (len(extra) + photos_in(RECORDS / "train.record")),
         "trained_on": sorted(seen),
     }

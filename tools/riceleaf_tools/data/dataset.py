@@ -8,13 +8,24 @@ from pathlib import Path
 
 import numpy as np
 
-from riceleaf_tools.data import classes, pairing
+from riceleaf_tools.data import classes, layout, pairing
 from riceleaf_tools.formats import labels
 from riceleaf_tools.util import files, folders
 from riceleaf_tools.util.errors import UserError, explain, listing
 from riceleaf_tools.util.progress import in_threads, say
 from riceleaf_tools.vision import images
 from riceleaf_tools.vision.boxes import Boxes
+
+
+@dataclass(frozen=True)
+class DataOptions:
+    """Which photos a command reads, and how it reads and splits them."""
+
+    folders: Sequence[Path]
+    split: Sequence[Path] = ()  # The user's own CSV files of splits.
+    aliases: Path | None = None
+    skip_bad: bool = False
+    seed: int = 0
 
 
 @dataclass(eq=False)
@@ -24,7 +35,7 @@ class Photo:
     size: tuple[int, int]
     digest: str  # SHA-256 of the file.
     boxes: Boxes | None  # None when unlabelled; empty for a leaf labelled as having nothing to find.
-    subject: str | None = None  # The class of the photo as a whole.
+    image_class: str | None = None  # The class of the photo as a whole, as a person or a generator gave it.
     generator: str | None = None  # Set for a synthetic image: a key into its folder's provenance file.
     label_file: Path | None = None
     proposal: labels.Proposal | None = None  # Set when the labels are a detector's.
@@ -32,6 +43,9 @@ class Photo:
     scene: int = -1  # Shared by copies and re-shoots of one leaf.
     split: str | None = None
     fold: str = ""  # As a split's CSV gives it.
+    folder_class: str | None = None  # What its class folder says, whatever its boxes say.
+    guessed_class: str | None = None  # Never a label: good enough only to condition a GAN.
+    folder_split: str | None = None  # The user's own train, val or test folder that holds it.
     thumbnail: np.ndarray = field(default_factory=lambda: np.zeros(0), repr=False)
 
     @functools.cached_property
@@ -41,6 +55,10 @@ class Photo:
     @property
     def by_person(self) -> bool:
         return self.boxes is not None and not self.proposal
+
+    @property
+    def likely_class(self) -> str | None:
+        return self.image_class or self.guessed_class
 
 
 @dataclass
@@ -61,6 +79,10 @@ class Dataset:
     @property
     def classes(self) -> list[str]:
         return class_names(self.photos)
+
+    @property
+    def image_classes(self) -> list[str]:
+        return sorted({photo.image_class for photo in self.photos if photo.image_class})
 
     def notes_by_kind(self) -> dict[str, list[Path]]:
         kinds = defaultdict(list)
@@ -117,7 +139,10 @@ def read(roots: Sequence[Path], aliases: Path | None = None) -> Dataset:
         data.problems += problems
     data.problems = list(dict.fromkeys(data.problems))
     _unify_names(data, alias_names)
-    _find_subjects(data, alias_names)
+    _find_splits(data)
+    _find_folder_classes(data, alias_names)
+    _find_image_classes(data)
+    _guess_classes(data)
     return data
 
 
@@ -141,7 +166,7 @@ def _read_one(path: Path, root: Path, pairs: pairing.Pairs) -> tuple[Photo | Non
         boxes, repairs = None, ["doubtful model-made labels left out"]
     photo = Photo(path, root, picture.size, files.digest(content), boxes, proposal=proposal)
     photo.label_file = stated.source if stated else None
-    photo.subject, photo.generator = picture.mark.get("class"), picture.mark.get("generator")
+    photo.image_class, photo.generator = picture.mark.get("class"), picture.mark.get("generator")
     photo.thumbnail = images.thumbnail(picture.pixels)
     return photo, [(repair, stated.source) for repair in repairs if stated], []
 
@@ -154,29 +179,55 @@ def _unify_names(data: Dataset, aliases: dict[str, str]) -> None:
             photo.boxes = photo.boxes.renamed(names)
 
 
-def _find_subjects(data: Dataset, aliases: dict[str, str]) -> None:
-    """A photo shows the class of most of its boxes. An unlabelled one shows what its folder does."""
-    in_folder = defaultdict(set)
+def _find_splits(data: Dataset) -> None:
     for photo in data.photos:
-        if photo.boxes:
-            photo.subject = photo.boxes.commonest()
-            in_folder[_class_folder(photo)].add(photo.subject)
-    known = {classes.key(name): name for name in data.classes} | aliases
-    for photo in data.photos:
-        if photo.boxes is None and photo.subject is None:
-            folder = _class_folder(photo)
-            if len(in_folder[folder]) == 1:
-                [photo.subject] = in_folder[folder]
-            elif not in_folder[folder] and (folder != photo.root or len(data.roots) > 1):
-                name = folder.absolute().name
-                photo.subject = known.setdefault(classes.key(name), name)
+        photo.folder_split = layout.innermost_split(_folders(photo, with_root=len(data.roots) > 1))
 
 
-def _class_folder(photo: Photo) -> Path:
-    """The first folder on the way down from DATA that is not named after a split or a file type."""
-    folder = photo.root
-    for part in photo.path.relative_to(photo.root).parts[:-1]:
-        folder /= part
-        if part.lower() not in ("train", "val", "valid", "validation", "test", "images", "jpegimages"):
-            return folder
-    return photo.root
+def _folders(photo: Photo, with_root: bool = False) -> list[str]:
+    """The names on the way down from DATA to a photo."""
+    below = photo.name.split("/")[:-1]
+    return [photo.root.resolve().name, *below] if with_root else below
+
+
+def _find_folder_classes(data: Dataset, aliases: dict[str, str]) -> None:
+    """A folder names a class only if DATA has no boxes by a person, or a box or an alias has that class."""
+    photos = data.real
+    candidates = [layout.class_candidates(_folders(photo)) for photo in photos]
+    boxed = class_names([photo for photo in photos if photo.by_person])
+    if not boxed:
+        candidates = layout.without_wrappers(candidates)
+    if len(data.roots) > 1:  # As in `riceleaf check photos/*`.
+        roots = {root: layout.class_candidates([root.resolve().name]) for root in data.roots}
+        candidates = [names or roots[photo.root] for photo, names in zip(photos, candidates, strict=True)]
+
+    known = {classes.key(name): name for name in boxed or data.classes} | aliases
+    if not boxed:
+        spelled = classes.spellings((names[0] for names in candidates if names), known)
+        known = {classes.key(folder): name for folder, name in spelled.items()}
+    for photo, names in zip(photos, candidates, strict=True):
+        photo.folder_class = next((known[key] for key in map(classes.key, names) if key in known), None)
+
+
+def _find_image_classes(data: Dataset) -> None:
+    """A photo shows the class of most of its boxes, or else that of its folder."""
+    boxed = set(class_names([photo for photo in data.photos if photo.by_person]))
+    for photo in data.photos:
+        if photo.boxes and (photo.by_person or photo.generator):
+            photo.image_class = photo.boxes.commonest()
+        elif not photo.generator and not (photo.by_person and photo.folder_class in boxed):
+            photo.image_class = photo.folder_class
+
+
+def _guess_classes(data: Dataset) -> None:
+    """A photo without a class probably shows what a model found in it, or what all its boxed neighbours show."""
+    neighbourhoods = defaultdict(list)
+    for photo in data.photos:
+        neighbourhoods[photo.root, layout.class_candidates(_folders(photo))[:1]].append(photo)
+    for neighbours in neighbourhoods.values():
+        shown = {photo.boxes.commonest() for photo in neighbours if photo.boxes}
+        for photo in neighbours:
+            if photo.boxes and not photo.image_class:
+                photo.guessed_class = photo.boxes.commonest()
+            elif photo.boxes is None and not photo.image_class and len(shown) == 1:
+                [photo.guessed_class] = shown

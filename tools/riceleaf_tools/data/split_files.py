@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from riceleaf_tools.data.dataset import Dataset, Photo
+from riceleaf_tools.data.layout import SPLIT_SPELLINGS
 from riceleaf_tools.data.pairing import fold
 from riceleaf_tools.util import files, tables
 from riceleaf_tools.util.errors import UserError, listing, suggest
@@ -11,8 +12,6 @@ from riceleaf_tools.util.progress import say
 
 FORMAT = 1
 COLUMNS = ["file", "split", "fold", "twin_group", "scene_group", "folder", "class", "labelled", "sha256", "format"]
-SPELLINGS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
-SPELLINGS |= dict.fromkeys(["val", "valid", "validation", "eval", "evaluation", "dev"], "val")
 
 
 def _read(path: Path) -> list[tuple[str, dict[str, str]]]:
@@ -21,8 +20,8 @@ def _read(path: Path) -> list[tuple[str, dict[str, str]]]:
     for line, row in tables.read_csv(path, ["file", "split"]):
         if _is_ours(row):
             files.check_format(path, int(row["format"]), FORMAT)
-        if (name := row["split"].lower()) in SPELLINGS:
-            rows.append((f"{path}, line {line}", row | {"split": SPELLINGS[name]}))
+        if (name := row["split"].lower()) in SPLIT_SPELLINGS:
+            rows.append((f"{path}, line {line}", row | {"split": SPLIT_SPELLINGS[name]}))
         elif name:
             hint = suggest(name, ["train", "val", "test"])
             raise UserError(f"{path}, line {line}: the split {row['split']!r} is not train, val or test.{hint}")
@@ -116,7 +115,7 @@ def write(data: Dataset, path: Path, folds: dict[int, str]) -> None:
             p.twin,
             p.scene,
             folders[p.root],
-            p.subject,
+            p.image_class,
             int(p.by_person),
             p.digest,
             FORMAT,
@@ -125,8 +124,3 @@ def write(data: Dataset, path: Path, folds: dict[int, str]) -> None:
         if p.split
     ]
     tables.write_csv(path, COLUMNS, rows)
-
-
-def by_folder(photo: Photo) -> str | None:
-    """The split that a photo's path suggests, as in images/train/1.jpg."""
-    return next((SPELLINGS[part] for part in photo.name.lower().split("/")[:-1] if part in SPELLINGS), None)

@@ -3,12 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from riceleaf_tools.data import dataset, duplicates, provenance, scenes, split_files
-from riceleaf_tools.data.dataset import Dataset, Photo
+from riceleaf_tools.data.dataset import DataOptions, Dataset, Photo
 from riceleaf_tools.util import files, folders
 from riceleaf_tools.util.errors import UserError, listing
 from riceleaf_tools.util.progress import say
@@ -18,18 +17,19 @@ FOLDS = 5
 FILE = "split.csv"
 
 
-def load(out: Path, data: Sequence[Path], split: Sequence[Path], seed: int, **reading: Any) -> Dataset:
+def load(out: Path, source: DataOptions) -> Dataset:
     """The photos with their splits. Photos that `out/split.csv` already lists stay where they are."""
-    folders.check_output(out, data)
-    assign(found := dataset.load(data, **reading), split, seed, earlier=out / FILE)
+    folders.check_output(out, source.folders)
+    found = dataset.load(source.folders, source.aliases, source.skip_bad)
+    assign(found, source.split, source.seed, earlier=out / FILE)
     return found
 
 
-def keep(data: Dataset, out: Path, given: Sequence[Path], seed: int) -> None:
+def keep(data: Dataset, out: Path, source: DataOptions) -> None:
     """Write `out/split.csv`, unless that is the user's own --split file."""
-    if (path := out / FILE).resolve() not in [other.resolve() for other in given]:
+    if (path := out / FILE).resolve() not in [other.resolve() for other in source.split]:
         groups = members([photo for photo in data.real if photo.split], "scene")
-        split_files.write(data, path, deal(groups, {str(fold): 1 / FOLDS for fold in range(FOLDS)}, seed, {}))
+        split_files.write(data, path, deal(groups, {str(fold): 1 / FOLDS for fold in range(FOLDS)}, source.seed, {}))
 
 
 def members(photos: Sequence[Photo], by: str) -> list[list[Photo]]:
@@ -70,7 +70,7 @@ def assign(data: Dataset, given: Sequence[Path] = (), seed: int = 0, earlier: Pa
     else:
         if kept := split_files.earlier(data, earlier) if earlier else {}:
             say(f"Note: {len(kept)} photos keep their splits from {earlier}. Delete it to split anew")
-        elif len(set(map(split_files.by_folder, data.real)) - {None}) > 1:
+        elif len({photo.folder_split for photo in data.real} - {None}) > 1:
             say("Note: folders named like splits are pooled and split anew. To keep a split, list it for --split")
         _make(data, seed, kept)
     for photo in data.photos:
@@ -93,7 +93,7 @@ def deal(groups: Sequence[list[Photo]], shares: dict[str, float], seed: int, fix
     parts, share, dealt = list(shares), np.array(list(shares.values())), dict(fixed)
     strata = defaultdict(list)
     for group in groups:
-        if subjects := [photo.subject or "" for photo in group if photo.by_person]:
+        if subjects := [photo.image_class or "" for photo in group if photo.by_person]:
             order = files.digest([seed, min(photo.digest for photo in group)])
             strata[Counter(subjects).most_common(1)[0][0]].append((order, group[0].scene, len(subjects)))
         else:

@@ -46,13 +46,15 @@ def _labels(document: dict[str, Any], path: Path) -> list[Labels]:
             raise UserError(f"{where} needs 4 numbers in its bbox, not {len(item['bbox'])}")
         x, y, width, height = (number(value, f"{where}: a bbox value") for value in item["bbox"])
         name = classes[str(item["category_id"])]
-        rows[str(item["image_id"])].append(([x, y, x + width, y + height], name, bool(item.get("difficult"))))
+        rows[str(item["image_id"])].append(
+            ([x, y, x + width, y + height], name, bool(item.get("difficult")), bool(item.get("iscrowd")))
+        )
 
     found = []
     for key, image in images.items():
-        corners, names, difficult = zip(*rows[key], strict=True) if rows[key] else ((), (), ())
+        corners, names, difficult, crowd = zip(*rows[key], strict=True) if rows[key] else ((), (), (), ())
         width, height = (number(image.get(side) or 0, f"{path}: image {key}'s {side}") for side in ("width", "height"))
-        boxes = Boxes.of(corners, names, difficult=difficult)
+        boxes = Boxes.of(corners, names, difficult=difficult, crowd=crowd)
         found.append(Labels(path, boxes, (width, height), filename=image["file_name"].replace("\\", "/")))
     return found
 
@@ -64,14 +66,14 @@ def document(photos: Sequence[tuple[str, tuple[int, int], Boxes]], classes: Sequ
         images.append({"id": image_id, "file_name": file_name, "width": width, "height": height})
         xywh = np.hstack([boxes.xyxy[:, :2], boxes.xyxy[:, 2:] - boxes.xyxy[:, :2]])
         columns = xywh.round(4).tolist(), area(boxes.xyxy).round(4).tolist(), boxes.difficult.tolist()
-        for name, bbox, pixels, difficult in zip(boxes.names, *columns, strict=True):
+        for name, crowd, bbox, pixels, difficult in zip(boxes.names, boxes.crowd, *columns, strict=True):
             annotations.append({
                 "id": len(annotations) + 1,
                 "image_id": image_id,
                 "category_id": classes.index(name) + 1,
                 "bbox": bbox,
                 "area": pixels,
-                "iscrowd": 0,
+                "iscrowd": int(crowd),
                 "difficult": int(difficult),
             })  # fmt: skip
     categories = [{"id": index, "name": name} for index, name in enumerate(classes, 1)]

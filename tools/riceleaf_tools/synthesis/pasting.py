@@ -102,7 +102,7 @@ def write(
     hosts = {p: kept for p, boxes in found.items() if len(kept := boxes[np.isin(boxes.names, list(stock.patches))])}
     if not hosts:
         say(f"Note: {generated} holds no lesion on leaf tissue of a class that these photos have")
-    synthetic.check_folders(sorted({photo.subject or "" for photo in hosts}), out)
+    synthetic.check_folders(sorted({photo.image_class or "" for photo in hosts}), out)
     key = provenance.record(out, [*stock.seen, *(photo.digest for photo in hosts)])
 
     def make(job: tuple[int, Photo]) -> tuple[str, Blended] | None:
@@ -110,8 +110,8 @@ def write(
         made = add_lesions(photo, hosts[photo], stock, np.random.default_rng([seed, number]))
         if not len(made.new):
             return None
-        file = synthetic.file_name(photo.subject or "", number, made.pixels)
-        files.write(path := out / file, images.png(made.pixels, {"class": photo.subject, "generator": key}))
+        file = synthetic.file_name(photo.image_class or "", number, made.pixels)
+        files.write(path := out / file, images.png(made.pixels, {"class": photo.image_class, "generator": key}))
         if not voc.is_persons(xml := path.with_suffix(".xml")):
             boxes = Boxes.join([made.old, made.new])
             files.write(xml, voc.dumps(path, images.size_of(made.pixels), boxes, Proposal(0, True, key)))
@@ -119,7 +119,7 @@ def write(
 
     waiting, number = [list(hosts)[index] for index in np.random.default_rng(seed).permutation(len(hosts))], 1
     written: dict[str, str] = {}
-    examples: dict[str, list[Blended]] = {name: [] for name in sorted({p.subject or "" for p in hosts})[:SHOWN]}
+    examples: dict[str, list[Blended]] = {name: [] for name in sorted({p.image_class or "" for p in hosts})[:SHOWN]}
     with folders.unfinished(out):
         while waiting and len(written) < count:  # In rounds, without the photos that had no room in the last.
             jobs = list(enumerate((waiting[i % len(waiting)] for i in range(count - len(written))), number))
@@ -127,20 +127,20 @@ def write(
             for (_, photo), result in zip(jobs, in_threads("Blending", make, jobs), strict=True):
                 if result:
                     waiting.append(photo)
-                    written[result[0]] = name = photo.subject or ""
+                    written[result[0]] = name = photo.image_class or ""
                     if name in examples and len(examples[name]) < SHOWN:
                         examples[name].append(result[1])
         synthetic.remove_earlier(out, set(written))
     drawing.save_sheet(out / SHEET, _sheet({name: some for name, some in examples.items() if some}))
-    if left := sorted({p.subject for p in candidates if p.boxes and p.subject} - set(written.values())):
+    if left := sorted({p.image_class for p in candidates if p.boxes and p.image_class} - set(written.values())):
         say(f"Note: no photo of {', '.join(left)} got a lesion: their boxes are large or few, or the leaf has no room")
     return Counter(written.values())
 
 
 def makeweights(real: Sequence[Photo], blended: Sequence[Photo]) -> list[Photo]:
     """Training photos of the classes that got no lesion, as many as keep their share once `blended` are added."""
-    train, served = [p for p in real if p.split == "train" and p.boxes is not None], {p.subject for p in blended}
-    others = sorted((photo for photo in train if photo.subject not in served), key=lambda photo: photo.digest)
+    train, served = [p for p in real if p.split == "train" and p.boxes is not None], {p.image_class for p in blended}
+    others = sorted((photo for photo in train if photo.image_class not in served), key=lambda photo: photo.digest)
     count = round(len(others) * len(blended) / max(len(train) - len(others), 1))
     return list(itertools.islice(itertools.cycle(others), count))
 

@@ -17,9 +17,10 @@ class Boxes:
     names: np.ndarray  # [N] class names
     scores: np.ndarray  # [N], 1 for labels
     difficult: np.ndarray  # [N], LabelImg's flag: stored and passed on, but trained and scored like any box
+    crowd: np.ndarray  # [N], COCO's iscrowd: the box may hold a whole group of lesions
 
     @staticmethod
-    def of(xyxy: Any = (), names: Any = (), scores: Any = None, difficult: Any = None) -> "Boxes":
+    def of(xyxy: Any = (), names: Any = (), scores: Any = None, difficult: Any = None, crowd: Any = None) -> "Boxes":
         corners = np.asarray(xyxy, np.float64).reshape(-1, 4)
         if len(corners) != len(names):
             raise ValueError(f"{len(corners)} boxes have {len(names)} names")
@@ -28,6 +29,7 @@ class Boxes:
             np.array([str(name) for name in names], object),
             np.ones(len(corners)) if scores is None else np.asarray(scores, np.float64),
             np.zeros(len(corners), bool) if difficult is None else np.asarray(difficult, bool),
+            np.zeros(len(corners), bool) if crowd is None else np.asarray(crowd, bool),
         )
 
     @staticmethod
@@ -39,7 +41,7 @@ class Boxes:
         return len(self.xyxy)
 
     def __getitem__(self, chosen: Any) -> "Boxes":
-        return Boxes(self.xyxy[chosen], self.names[chosen], self.scores[chosen], self.difficult[chosen])
+        return Boxes(*(column[chosen] for column in vars(self).values()))
 
     def moved(self, xyxy: np.ndarray) -> "Boxes":
         return replace(self, xyxy=xyxy)
