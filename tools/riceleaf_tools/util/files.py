@@ -7,12 +7,23 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from riceleaf_tools.util.errors import UserError
 
 MAX_TEXT_BYTES = 256 << 20
 PARTIAL = ".partial-"  # Starts the name of what is still being written.
+
+
+class Guard(Protocol):
+    """Decides whether a file may be replaced. See `ownership`."""
+
+    def covers(self, path: Path) -> bool: ...
+
+    def admit(self, scratch: Path, path: Path) -> None: ...
+
+
+guards: list[Guard] = []  # Shared by all threads, the innermost last.
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
@@ -41,6 +52,8 @@ def atomic(path: Path, durable: bool = False) -> Iterator[Path]:
         if durable:
             with scratch.open("rb+") as file:
                 os.fsync(file.fileno())
+        if guard := next((guard for guard in guards[::-1] if guard.covers(path)), None):
+            guard.admit(scratch, path)
         scratch.replace(path)
     except BaseException as error:
         if isinstance(error, OSError) and (error.filename2 or error.filename) in (None, str(scratch), scratch):

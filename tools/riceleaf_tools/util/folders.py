@@ -11,7 +11,9 @@ from riceleaf_tools.util import files
 from riceleaf_tools.util.errors import UserError
 from riceleaf_tools.util.progress import say
 
-OUTPUT_MARK, UNFINISHED = ".riceleaf-output", ".riceleaf-unfinished"
+OUTPUT_MARK = ".riceleaf-output"  # A file that is empty where the first release made the folder.
+UNFINISHED = ".riceleaf-unfinished"
+EARLIER = "earlier"
 
 
 def walk(root: Path, unfinished_too: bool = False) -> list[Path]:
@@ -25,7 +27,8 @@ def walk(root: Path, unfinished_too: bool = False) -> list[Path]:
     found, visited = [], set()
     for folder, folders, names in os.walk(root, onerror=fail, followlinks=True):
         here = Path(folder)
-        if ours := OUTPUT_MARK in names and here != root:
+        ours = OUTPUT_MARK in names and here != root
+        if ours and EARLIER not in (here.name, here.parent.name):
             say(f"Note: {here} is riceleaf's own output, so it is passed over. To read it, give it by itself")
         if (real := here.resolve()) in visited or ours:
             folders.clear()
@@ -59,6 +62,26 @@ def check_output(out: Path, sources: Sequence[Path]) -> None:
             raise UserError(f"{out}: is among the photos in {source}. Choose a new folder for --out")
 
 
+def _mark(folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        (folder / OUTPUT_MARK).write_text("riceleaf made this folder, and does not read it as part of a larger one.\n")
+    except OSError as error:
+        error.filename = str(folder)
+        raise
+
+
+def next_earlier(folder: Path) -> Path:
+    """A new folder for older results: `earlier/1`, then `earlier/2`. They are never read back as data."""
+    earlier = folder / EARLIER
+    if not earlier.exists():
+        _mark(earlier)
+    last = max((int(path.name) for path in earlier.iterdir() if path.name.isdecimal()), default=0)
+    numbered = earlier / str(last + 1)
+    _mark(numbered)
+    return numbered
+
+
 @contextmanager
 def held(folder: Path, is_data: bool = False) -> Iterator[None]:
     """Hold `folder` for one job. A folder that we make is marked, so that it is never read back as data.
@@ -68,7 +91,7 @@ def held(folder: Path, is_data: bool = False) -> Iterator[None]:
     check_writable(folder)
     folder.mkdir(parents=True, exist_ok=True)
     if not any(folder.iterdir()):
-        (folder / OUTPUT_MARK).touch()
+        _mark(folder)
     lock = filelock.FileLock(folder / ".lock")
     try:
         lock.acquire(timeout=2)
