@@ -203,8 +203,8 @@ def _find_folder_classes(data: Dataset, aliases: dict[str, str]) -> None:
 
     known = {classes.key(name): name for name in boxed or data.classes} | aliases
     if not boxed:
-        spelled = classes.spellings((names[0] for names in candidates if names), known)
-        known = {classes.key(folder): name for folder, name in spelled.items()}
+        for names in filter(None, candidates):
+            known.setdefault(classes.key(names[0]), names[0])
     for photo, names in zip(photos, candidates, strict=True):
         photo.folder_class = next((known[key] for key in map(classes.key, names) if key in known), None)
 
