@@ -12,6 +12,10 @@ PATCH, HEADS, LAYERS = 14, 6, 12
 
 
 def features(weights: dict[str, Tensor], images: Tensor) -> Tensor:
+    return tokens(weights, images)[:, 0]
+
+
+def tokens(weights: dict[str, Tensor], images: Tensor) -> Tensor:
     """`images` is [N, 3, side, side] from -1 to 1. Names are those of the checkpoint on Hugging Face."""
 
     def pair(name: str) -> tuple[Tensor, Tensor]:
@@ -40,4 +44,4 @@ def features(weights: dict[str, Tensor], images: Tensor) -> Tensor:
         x = x + weights[f"{layer}.layer_scale1.lambda1"] * dense(attended, f"{layer}.attention.output.dense")
         hidden = functional.gelu(dense(norm(x, f"{layer}.norm2"), f"{layer}.mlp.fc1"))
         x = x + weights[f"{layer}.layer_scale2.lambda1"] * dense(hidden, f"{layer}.mlp.fc2")
-    return norm(x[:, 0], "layernorm")
+    return norm(x, "layernorm")
