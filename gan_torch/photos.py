@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from gan_torch.settings import UNCONDITIONAL, Settings
+from riceleaf_tools.data import fingerprints
 from riceleaf_tools.data.dataset import Photo
 from riceleaf_tools.synthesis import lesions
 from riceleaf_tools.util import files
@@ -25,7 +26,7 @@ class RealPhotos:
     labels: np.ndarray  # [N] positions in `classes`
     twins: np.ndarray  # [N] equal for copies
     classes: list[str]
-    digests: list[str]  # Of every photo that the GAN has learnt from, in an earlier run too.
+    digests: list[str]  # The `fingerprints.identities` of all that the GAN has learnt from, in an earlier run too.
 
     @functools.cached_property
     def originals(self) -> np.ndarray:
@@ -78,7 +79,7 @@ def load(candidates: Sequence[Photo], settings: Settings) -> RealPhotos:
     classes, labels = np.unique(names, return_inverse=True)
     if len(classes) > MAX_CLASSES:
         raise UserError(f"{sources[0].root}: {len(classes)} classes are past the limit of {MAX_CLASSES}")
-    real = RealPhotos(pixels, labels, np.array(twins), classes.tolist(), [photo.digest for photo in sources])
+    real = RealPhotos(pixels, labels, np.array(twins), classes.tolist(), fingerprints.identities(sources))
     counts = np.bincount(labels[real.originals] if settings.distinct else labels)
     kind = "lesions" if settings.lesions else "distinct photos" if settings.distinct else "photos"
     say(

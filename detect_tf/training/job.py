@@ -15,7 +15,7 @@ from detect_tf.pipeline_config import config, settings
 from detect_tf.pipeline_config.settings import VALIDATIONS, comparable_validations
 from detect_tf.training import board, inputs, resuming, validation, warm_start
 from detect_tf.training.learner import Learner
-from riceleaf_tools.data import records
+from riceleaf_tools.data import fingerprints, records
 from riceleaf_tools.data.records import Example
 from riceleaf_tools.util.errors import UserError
 from riceleaf_tools.util.progress import SAVE_SECONDS, Budget, crosses, say, share_bar
@@ -48,12 +48,12 @@ class Job:
         classes = inputs.read_classes(pipeline)
         sources = inputs.read_sources(pipeline.train_inputs, classes)
         examples, self.validation = [e for source in sources for e in source], validation.read(pipeline, classes)
-        trained_on = {example.digest for example in examples}
-        if leaked := self._validated_among(trained_on):
+        digests = {example.digest for example in examples}
+        if leaked := next((example for example in self.validation if example.digest in digests), None):
             raise UserError(f"{leaked.record}: {leaked.name} is in the training records too, so validation would lie")
-        data = records.fingerprint(classes, examples, self.validation)
+        data = records.checksum(classes, examples, self.validation)
         stored = resuming.earlier(folder, data, seed)
-        self.header = Header(pipeline.text, classes, sorted(trained_on), data, seed)
+        self.header = Header(pipeline.text, classes, [], data, seed)
         self.writes = cluster.place().index == 0
 
         # Real photos alone shape the anchors, so that synthetic ones change the data and not the network.
@@ -71,18 +71,22 @@ class Job:
         else:
             self._warm_start()
             say(_anchor_report(self.network, boxes))
+        self._note_photos(examples)
         self.setup_seconds = time.monotonic() - started
 
-    def _validated_among(self, digests: set[str]) -> Example | None:
-        return next((example for example in self.validation if example.digest in digests), None)
+    def _note_photos(self, examples: Sequence[Example]) -> None:
+        """Add them to what the weights have seen already, and validate on none of all those."""
+        header = self.header
+        header.trained_on = sorted({*header.trained_on, *fingerprints.identities(examples)})
+        self.validation = validation.unseen(self.validation, header.trained_on)
+        header.validated_on = sorted({*header.validated_on, *fingerprints.identities(self.validation)})
 
     def _warm_start(self) -> None:
         loaded: frozenset[str] = frozenset()
         if earlier := self.pipeline.training.fine_tune:
-            seen = checkpoint.read_header(path := checkpoint.locate(earlier)).trained_on
-            if leaked := self._validated_among(set(seen)):
-                raise UserError(f"{path}: was trained on {leaked.name}, so validation on that photo would lie")
-            self.header.trained_on = sorted({*self.header.trained_on, *seen})
+            start = checkpoint.read_header(path := checkpoint.locate(earlier))
+            self.header.trained_on = start.trained_on
+            self.header.validated_on = start.validated_on
             loaded, summary = warm_start.fine_tune(self.network, path, self.header.classes)
             say(summary)
         if self.pipeline.model.backbone.pretrained:

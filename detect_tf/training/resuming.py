@@ -8,7 +8,7 @@ from riceleaf_tools.util.errors import UserError
 
 
 def earlier(folder: Path, data: str, seed: int) -> Header | None:
-    """The header to resume from, or None if there is no training here. `data` is a `records.fingerprint`."""
+    """The header to resume from, or None if there is no training here. `data` is a `records.checksum`."""
     anew = f"To train anew, choose another folder, or move {folder} away"
     if not (path := folder / LAST).exists():
         if (folder / BEST).exists():

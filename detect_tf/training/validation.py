@@ -11,9 +11,11 @@ from detect_tf.modeling import detector
 from detect_tf.modeling.network import Batch, Network
 from detect_tf.pipeline_config import settings
 from detect_tf.training import inputs
+from riceleaf_tools.data import fingerprints
 from riceleaf_tools.data.records import Example
 from riceleaf_tools.metrics import ap, diagnosis
 from riceleaf_tools.util.errors import UserError
+from riceleaf_tools.util.progress import say
 
 PROBED = 48  # Photos of each split whose loss is followed.
 
@@ -26,6 +28,20 @@ def read(pipeline: settings.Pipeline, classes: Sequence[str]) -> list[Example]:
             f"{synthetic.record}: {synthetic.name} is synthetic, and synthetic images are for training only"
         )
     return examples
+
+
+def unseen(examples: list[Example], trained_on: Sequence[str]) -> list[Example]:
+    """Without the photos that the starting weights saw, and without copies of training photos."""
+    seen = fingerprints.seen(trained_on, examples)
+    if not seen.any():
+        return examples
+    first = examples[seen.argmax()].name
+    outcome = "There is no validation, and the last checkpoint is kept" if seen.all() else "They are left out"
+    say(
+        f"Note: the starting weights or the training records already hold {seen.sum()} of the {len(examples)} "
+        f"validation photos, such as {first}. {outcome}"
+    )
+    return [example for example, is_seen in zip(examples, seen, strict=True) if not is_seen]
 
 
 def validate(model: detector.Detector, examples: Sequence[Example]) -> dict[str, float]:

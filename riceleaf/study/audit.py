@@ -6,7 +6,7 @@ from pathlib import Path
 from detect_tf import checkpoint
 from riceleaf.pipeline.plan import ARMS, LABELS, RECORDS, Plan, load_photos
 from riceleaf.study import leaky, scoring
-from riceleaf_tools.data import records
+from riceleaf_tools.data import fingerprints, records
 from riceleaf_tools.formats import label_map
 from riceleaf_tools.util import files, tables
 from riceleaf_tools.util.errors import UserError
@@ -41,7 +41,7 @@ def write(plan: Plan) -> dict[str, tuple[int, int]]:
     for part, protocol in plan.parts.items():
         own = list(_roles(part, protocol in leaky.ORDERS))
         scenes = {digest: scene for _, scene, _, digest in own}
-        trained = [(thing, digest) for thing, digests in _trained(plan, part) for digest in digests]
+        trained = [(thing, digest) for thing, known in _trained(plan, part) for digest in fingerprints.digests(known)]
         reached = {scenes[digest]: thing for thing, digest in trained if digest in scenes}
         for split, scene, file, _ in own if protocol not in leaky.ORDERS else ():
             if split != "train" and scene in reached:

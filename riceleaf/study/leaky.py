@@ -49,7 +49,7 @@ class Order:
         labelled = list(enumerate(photo for photo in originals if photo.boxes is not None))
         splits = self.split([copy for some in in_threads("Copying", copies, labelled) for copy in some], seed)
         kept = {name: some if name == "train" else some[:: self.copies] for name, some in splits.items()}
-        return [replace(copy, split=name) for name, some in kept.items() for copy in some]
+        return [replace(copy, split=name, known_by_content=False) for name, some in kept.items() for copy in some]
 
 
 ORDERS = {

@@ -20,7 +20,7 @@ def train(out: Path, name: str, minutes: float | None, steps: int | None, source
         raise UserError(f"{path}: was edited, and would be overwritten. Pass it as --config, or move it away")
     data = splits.load(out, source)
     with folders.held(out):
-        resuming.earlier(out, records.fingerprint_of(data.photos), seed)
+        resuming.earlier(out, records.checksum_of(data.photos), seed)
         splits.keep(data, out, source)
         records.write_splits(folder := out.resolve() / "tfrecords", data.photos)
         text = config.for_records(template, len(label_map.read(folder / records.LABEL_MAP)), folder)

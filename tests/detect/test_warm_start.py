@@ -10,6 +10,7 @@ from detect_tf import checkpoint
 from detect_tf.modeling import detector
 from detect_tf.pipeline_config import config
 from detect_tf.training.job import Job
+from riceleaf_tools.data import fingerprints
 from riceleaf_tools.util import hub
 from riceleaf_tools.util.errors import UserError
 
@@ -55,11 +56,14 @@ def test_fine_tuning_keeps_all_but_the_layers_for_other_classes(leaf_photos, tmp
         job(tmp_path, re.sub(r"depth_multiplier: \S+", "depth_multiplier: 2", text), leaf_photos[20::10])
 
 
-def test_a_model_that_saw_a_validation_photo_cannot_be_the_start(leaf_photos, leaf_records, tmp_path):
-    job(tmp_path, edited("ssd_demo"), [photo for photo in leaf_photos if photo.split == "val"]).run(steps=1)
+def test_photos_that_the_starting_weights_saw_are_not_validated_on(leaf_photos, leaf_records, tmp_path, capsys):
+    val = [photo for photo in leaf_photos if photo.split == "val"]
+    job(tmp_path, edited("ssd_demo"), val[2:]).run(steps=1)
     path = small(leaf_records, tmp_path, extra=f'fine_tune_checkpoint: "{tmp_path}/model"')
-    with pytest.raises(UserError, match=r"was trained on .*png, so validation on that photo would lie"):
-        Job(config.load(path), tmp_path / "next")
+    later = Job(config.load(path), tmp_path / "next")
+    assert [example.name for example in later.validation] == [photo.name for photo in val[:2]]
+    assert later.header.validated_on == fingerprints.identities(val[:2])
+    assert f"already hold {len(val) - 2} of the {len(val)} validation photos" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

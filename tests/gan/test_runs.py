@@ -19,7 +19,7 @@ from gan_torch.sampling import export, streams
 from gan_torch.settings import PRESETS, Filter, Settings
 from gan_torch.training import job as training
 from gan_torch.training import keeper, losses, snapshots
-from riceleaf_tools.data import dataset, splits
+from riceleaf_tools.data import dataset, fingerprints, splits
 from riceleaf_tools.formats import voc
 from riceleaf_tools.formats.labels import Proposal
 from riceleaf_tools.util import files
@@ -195,7 +195,7 @@ def test_lesions_go_from_the_gan_into_labelled_photos(leaves, leaf_photos, tmp_p
 
 
 def test_only_training_photos_reach_the_gan(run, leaf_photos):
-    assert set(checkpoint.load_photos(run).digests) == {p.digest for p in leaf_photos if p.split == "train"}
+    assert checkpoint.load_photos(run).digests == fingerprints.identities(p for p in leaf_photos if p.split == "train")
 
 
 def test_other_data_or_settings_are_not_resumed(run, leaf_photos):

@@ -11,7 +11,7 @@ from helpers import as_boxes, edited, read_csv, riceleaf, texture
 from detect_tf import checkpoint
 from riceleaf.pipeline import environments
 from riceleaf.pipeline.plan import Plan
-from riceleaf_tools.data import records
+from riceleaf_tools.data import fingerprints, records
 from riceleaf_tools.formats import voc
 from riceleaf_tools.util import files
 from riceleaf_tools.util.errors import UserError
@@ -63,9 +63,9 @@ def test_a_killed_run_goes_on_and_reruns_only_what_is_stale(leaves, tmp_path):
     assert results["arms"][results["kept"]]["val_mAP50"] == max(arm["val_mAP50"] for arm in results["arms"].values())
     assert (out / checkpoint.BEST).read_bytes() == (out / "arms" / results["kept"] / checkpoint.BEST).read_bytes()
     train = {row["sha256"] for row in read_csv(out / "split.csv") if row["split"] == "train"}
-    assert set(json.loads(provenance.read_text())) == train
+    assert set(fingerprints.digests(json.loads(provenance.read_text()))) == train
     seen = checkpoint.read_header(out / "arms/quick_gan" / checkpoint.LAST).trained_on
-    assert set(seen) == train | {example.digest for example in synthetic}
+    assert set(fingerprints.digests(seen)) == train | {example.digest for example in synthetic}
 
 
 @pytest.mark.slow
@@ -81,7 +81,7 @@ def test_a_run_on_lesions_trains_its_gan_arm_on_blended_training_photos(leaves, 
         checkpoint.read_header(out / "arms/quick_gan" / checkpoint.LAST).trained_on
     )
     [provenance] = out.glob("synthetic/.provenance/*")
-    assert set(json.loads(provenance.read_text())) <= {
+    assert set(fingerprints.digests(json.loads(provenance.read_text()))) <= {
         row["sha256"] for row in read_csv(out / "split.csv") if row["split"] == "train"
     }
 

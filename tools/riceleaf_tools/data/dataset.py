@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from riceleaf_tools.data import classes, layout, pairing
+from riceleaf_tools.data import classes, fingerprints, layout, pairing
 from riceleaf_tools.formats import labels
 from riceleaf_tools.util import files, folders
 from riceleaf_tools.util.errors import UserError, explain, listing
@@ -46,11 +46,18 @@ class Photo:
     folder_class: str | None = None  # What its class folder says, whatever its boxes say.
     guessed_class: str | None = None  # Never a label: good enough only to condition a GAN.
     folder_split: str | None = None  # The user's own train, val or test folder that holds it.
+    known_by_content: bool = True  # False only where a study repeats a paper's leak on purpose.
     thumbnail: np.ndarray = field(default_factory=lambda: np.zeros(0), repr=False)
 
     @functools.cached_property
     def name(self) -> str:
         return self.path.relative_to(self.root).as_posix()
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        if not self.known_by_content:
+            return ""
+        return fingerprints.of_thumbnail(self.thumbnail) if self.thumbnail.size else fingerprints.of_file(self.path)
 
     @property
     def by_person(self) -> bool:
@@ -154,7 +161,7 @@ def _read_one(path: Path, root: Path, pairs: pairing.Pairs) -> tuple[Photo | Non
         problems.append(explain(error))
     try:
         content = files.read_bytes(path, images.MAX_BYTES)
-        picture = images.decode(content, path, at_least=2 * images.THUMBNAIL)
+        picture = images.decode(content, path, at_least=fingerprints.DECODED_SIDE)
         boxes, repairs = labels.fit(stated, picture.size, picture.orientation) if stated else (None, [])
     except (UserError, OSError) as error:
         problems.append(explain(error))
@@ -167,7 +174,7 @@ def _read_one(path: Path, root: Path, pairs: pairing.Pairs) -> tuple[Photo | Non
     photo = Photo(path, root, picture.size, files.digest(content), boxes, proposal=proposal)
     photo.label_file = stated.source if stated else None
     photo.image_class, photo.generator = picture.mark.get("class"), picture.mark.get("generator")
-    photo.thumbnail = images.thumbnail(picture.pixels)
+    photo.thumbnail = fingerprints.thumbnail(picture)
     return photo, [(repair, stated.source) for repair in repairs if stated], []
 
 

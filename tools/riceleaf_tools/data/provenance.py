@@ -4,9 +4,11 @@ Synthetic images and model-made labels carry their maker's training photos with 
 when one of those photos is now held out, so the split refuses that.
 """
 
+import itertools
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from riceleaf_tools.data import fingerprints
 from riceleaf_tools.data.dataset import Photo
 from riceleaf_tools.util import files
 from riceleaf_tools.util.errors import UserError
@@ -15,9 +17,9 @@ from riceleaf_tools.util.progress import say
 FOLDER = ".provenance"
 
 
-def record(folder: Path, digests: Iterable[str]) -> str:
-    """Store the SHA-256 of each training photo under `folder`, and return the key to mark products with."""
-    seen = sorted(set(digests))
+def record(folder: Path, identities: Iterable[str]) -> str:
+    """Store the training photos' `fingerprints.identities` under `folder`, and return the key to mark products with."""
+    seen = sorted(set(identities))
     key = files.digest(seen)[:16]
     files.write_json(folder / FOLDER / f"{key}.json", seen)
     return key
@@ -32,7 +34,7 @@ def carry(sources: Iterable[Path], out: Path) -> None:
 
 
 def seen(key: str, product: Path) -> list[str]:
-    """The digests recorded under `key` in a folder above `product`."""
+    """The identities recorded under `key` in a folder above `product`."""
     places = (folder / FOLDER / f"{Path(key).name}.json" for folder in product.resolve().parents)
     if found := next(filter(Path.is_file, places), None):
         return list(files.read_json(found))
@@ -40,9 +42,9 @@ def seen(key: str, product: Path) -> list[str]:
     return []
 
 
-def refuse_held_out(digests: Iterable[str], photos: Sequence[Photo], deed: str) -> None:
-    known = set(digests)
-    if leaked := [photo for photo in photos if photo.split in ("val", "test") and photo.digest in known]:
+def refuse_held_out(identities: Iterable[str], photos: Sequence[Photo], deed: str) -> None:
+    held_out = [photo for photo in photos if photo.split in ("val", "test")]
+    if leaked := list(itertools.compress(held_out, fingerprints.seen(identities, held_out))):
         raise UserError(
             f"{deed} by a model that trained on {len(leaked)} photo(s) now held out, such as "
             f"{leaked[0].path} ({leaked[0].split}). Pass the --split that the model was trained with"

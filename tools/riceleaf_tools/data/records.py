@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from riceleaf_tools.data import fingerprints
 from riceleaf_tools.data.dataset import Photo, class_names
 from riceleaf_tools.formats import label_map, tfrecord, voc
 from riceleaf_tools.util import files
@@ -31,6 +32,7 @@ class Example:
     synthetic: bool
     scene: int
     size: tuple[int, int]  # Width and height.
+    fingerprint: str = ""
 
     def read_pixels(self, at_least: int | None = None) -> np.ndarray:
         _, features = next(tfrecord.read(self.record, self.offset))
@@ -63,15 +65,15 @@ def write(path: Path, chosen: Sequence[Photo], classes: Sequence[str]) -> None:
     tfrecord.write(path, in_threads("Writing records", lambda item: _features(*item, classes), numbered))
 
 
-def fingerprint(classes: Sequence[str], train: Sequence[Example | Photo], val: Sequence[Example | Photo]) -> str:
+def checksum(classes: Sequence[str], train: Sequence[Example | Photo], val: Sequence[Example | Photo]) -> str:
     """Changes whenever what a detector learns from does. It is the same for photos as for their records."""
     shares = ((one, _shares(one) if isinstance(one, Photo) else one.boxes) for one in [*train, *val])
     return files.digest([classes, len(train), [[one.digest, b.xyxy.tolist(), b.names.tolist()] for one, b in shares]])
 
 
-def fingerprint_of(chosen: Sequence[Photo]) -> str:
+def checksum_of(chosen: Sequence[Photo]) -> str:
     parts, classes = _parts(chosen)
-    return fingerprint(classes, parts["train"], parts["val"])
+    return checksum(classes, parts["train"], parts["val"])
 
 
 def _shares(photo: Photo) -> Boxes:
@@ -100,6 +102,7 @@ def _features(number: int, photo: Photo, classes: Sequence[str]) -> tfrecord.Fea
         "image/object/view": ("bytes", [b"Unspecified"] * len(boxes)),
         "image/synthetic": ("int64", [int(photo.generator is not None)]),
         "image/photo_sha256": ("bytes", [photo.digest.encode()]),
+        "image/fingerprint": ("bytes", [photo.fingerprint.encode()]),
         "image/scene": ("int64", [photo.scene]),
     }
 
@@ -117,9 +120,13 @@ def read(path: Path, classes: Sequence[str]) -> list[Example]:
         digest = features.get("image/photo_sha256", [b""])[0].decode() or files.digest(features["image/encoded"][0])
         synthetic, scene = features.get("image/synthetic", [0])[0], features.get("image/scene", [index])[0]
         size = (features.get("image/width") or [0])[0], (features.get("image/height") or [0])[0]
-        if min(size) <= 0:  # The API does not insist on these two keys.
-            size = images.decode(features["image/encoded"][0], f"{path}: {name}", at_least=1).size
-        examples.append(Example(path, offset, name, boxes, digest, bool(synthetic), scene, size))
+        if min(size) > 0 and features.get("image/fingerprint"):
+            fingerprint = features["image/fingerprint"][0].decode()
+        else:  # Another program's record, or an older one of ours.
+            picture = images.decode(features["image/encoded"][0], f"{path}: {name}", fingerprints.DECODED_SIDE)
+            size = picture.size
+            fingerprint = fingerprints.of_thumbnail(fingerprints.thumbnail(picture))
+        examples.append(Example(path, offset, name, boxes, digest, bool(synthetic), scene, size, fingerprint))
     if problems:
         raise UserError(listing(f"{path}: {len(problems)} bad example(s)", problems))
     return examples

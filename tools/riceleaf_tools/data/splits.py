@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from riceleaf_tools.data import dataset, duplicates, provenance, scenes, split_files
+from riceleaf_tools.data import dataset, duplicates, fingerprints, provenance, scenes, split_files
 from riceleaf_tools.data.dataset import DataOptions, Dataset, Photo
 from riceleaf_tools.util import files, folders
 from riceleaf_tools.util.errors import UserError, listing
@@ -52,6 +52,9 @@ def find_groups(data: Dataset, tables: Sequence[Path] = ()) -> None:
     leaders, digests = [min(group, key=lambda photo: photo.digest) for group in copies], {p.digest for p in photos}
     known = next((found for found in map(split_files.scenes, tables) if found.keys() == digests), None)
     numbers = [known[p.digest] for p in leaders] if known else scenes.group([p.path for p in leaders]).tolist()
+    prints = [photo.fingerprint for photo in leaders]
+    numbers = np.unique(numbers, return_inverse=True)[1]
+    numbers = duplicates.components(len(leaders), numbers[fingerprints.pairs(prints, prints)])[numbers].tolist()
     for group, scene in zip(copies, numbers, strict=True):
         for photo in group:
             photo.scene = scene

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 class Header:
     config: str
     classes: list[str]
-    trained_on: list[str]  # SHA-256 of each training photo.
-    data: str = ""  # A `records.fingerprint`, to notice a change on resuming.
+    trained_on: list[str]  # See `fingerprints.identities`. Those of the starting weights too.
+    data: str = ""  # A `records.checksum`, to notice a change on resuming.
     seed: int | None = None
     step: int = 0
     seconds: float = 0.0
@@ -18,6 +18,7 @@ class Header:
     calibration: list[float] | None = None  # See `metrics.diagnosis`.
     curve: list[dict[str, float]] = field(default_factory=list)  # Training losses.
     validations: list[dict[str, float]] = field(default_factory=list)
+    validated_on: list[str] = field(default_factory=list)  # The photos that chose the checkpoint and its threshold.
 
     @property
     def best(self) -> dict[str, float] | None:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from riceleaf_tools.data import classes, provenance
+from riceleaf_tools.data import classes, fingerprints, provenance
 from riceleaf_tools.data.dataset import Photo
 from riceleaf_tools.formats import voc
 from riceleaf_tools.formats.labels import Proposal
@@ -31,7 +31,7 @@ SHOWN = 12
 @dataclass(frozen=True)
 class Stock:
     patches: dict[str, list[np.ndarray]]  # By class.
-    seen: list[str]  # Digests of the photos that they come from.
+    seen: list[str]  # Identities of the photos that they come from.
 
     @functools.cached_property
     def looks(self) -> dict[str, np.ndarray]:
@@ -43,7 +43,7 @@ class Stock:
 
     @staticmethod
     def real(found: dict[Photo, Boxes]) -> "Stock":
-        return Stock(lesions.patches(found, REAL_SIDE, REAL_STOCK), [photo.digest for photo in found])
+        return Stock(lesions.patches(found, REAL_SIDE, REAL_STOCK), fingerprints.identities(found))
 
     @staticmethod
     def generated(folder: Path) -> "Stock":
@@ -103,7 +103,7 @@ def write(
     if not hosts:
         say(f"Note: {generated} holds no lesion on leaf tissue of a class that these photos have")
     synthetic.check_folders(sorted({photo.image_class or "" for photo in hosts}), out)
-    key = provenance.record(out, [*stock.seen, *(photo.digest for photo in hosts)])
+    key = provenance.record(out, [*stock.seen, *fingerprints.identities(hosts)])
 
     def make(job: tuple[int, Photo]) -> tuple[str, Blended] | None:
         number, photo = job
