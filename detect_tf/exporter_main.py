@@ -17,8 +17,9 @@ def export(
     model: Path, kind: str, out: Path, half: bool = False, pipeline: Path | None = None, override: str = ""
 ) -> Path:
     """Returns what was written, which gets the name in `KINDS` if `out` is a folder for a file."""
-    from detect_tf import checkpoint, models
+    from detect_tf import checkpoint
     from detect_tf.pipeline_config import config
+    from riceleaf_tools.inference.model_card import SAVED_CARD
     from riceleaf_tools.util import folders
 
     source = checkpoint.locate(model)
@@ -26,7 +27,7 @@ def export(
     if kind == "savedmodel":
         if half:
             raise UserError("--half goes with onnx or litert")
-        if out.exists() and not (out / models.SAVED_CARD).is_file() and (out.is_file() or any(out.iterdir())):
+        if out.exists() and not (out / SAVED_CARD).is_file() and (out.is_file() or any(out.iterdir())):
             raise UserError(f"{out}: exists, and is not a SavedModel of riceleaf's. Choose a new folder")
     elif out.is_dir() or not out.suffix:
         out /= KINDS[kind]

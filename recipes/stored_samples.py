@@ -13,6 +13,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from riceleaf_tools.data import dataset, demo_leaves, records, split_files, splits
+from riceleaf_tools.inference import model_card
 from riceleaf_tools.util import files
 from riceleaf_tools.vision import images
 
@@ -34,7 +35,7 @@ def note_findings(model: Path, path: Path) -> None:
 
 
 def detectors(data: dataset.Dataset) -> None:
-    from detect_tf import checkpoint, exporter_main, models
+    from detect_tf import checkpoint, exporter_main
     from detect_tf.pipeline_config import config
     from detect_tf.training import job
 
@@ -51,7 +52,7 @@ def detectors(data: dataset.Dataset) -> None:
                 shutil.copyfile(Path(name, file), folder / name / file)
             note_findings(folder / name, folder / name / "found.json")
         shutil.copytree("tfrecords", folder / "tfrecords")
-    if folder := missing("export", models.FORMAT):
+    if folder := missing("export", model_card.FORMAT):
         model = STORED / f"detector_{checkpoint.FORMAT}/ssd_demo"
         for kind, name in exporter_main.KINDS.items():
             exporter_main.export(model, kind, folder / name)

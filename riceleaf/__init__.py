@@ -1,1 +1,9 @@
-"""The command, the workflow and the reports."""
+"""Diagnose rice leaves, and train models of your own. Importing this loads nothing heavy.
+
+model = riceleaf.load()
+result = model("leaf.jpg")
+"""
+
+from riceleaf.api import load
+
+__all__ = ["load"]

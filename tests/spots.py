@@ -3,6 +3,8 @@
 import cv2
 import numpy as np
 
+from riceleaf_tools.inference.diagnosis import NOT_RICE, Diagnosis
+from riceleaf_tools.inference.model import Model
 from riceleaf_tools.inference.model_card import Header
 from riceleaf_tools.inference.predictor import Predictor
 from riceleaf_tools.inference.settings import Frame, Selection
@@ -32,3 +34,23 @@ def searcher(classes=("red", "blue")):
 
     header = Header("", list(classes), [], min_score=0.5, calibration=[0.0, 2.0, -1.0])
     return Predictor(header, Frame((128, 128), 128), Selection(0, 0.3, 99, 99), predict)
+
+
+class Colours:
+    """A classifier whose probabilities are the shares of the red and the blue pixels. Without green it is not rice."""
+
+    classes = ("red", "blue", "healthy")
+    trained_on = ()
+
+    def __init__(self):
+        self.calls = 0
+
+    def diagnose(self, pixels):
+        self.calls += 1
+        areas = np.array([(pixels[..., 0] > 160).sum(), (pixels[..., 2] > 160).sum(), 1])
+        has_green = (np.abs(pixels.astype(int) - GREEN).max(2) < 30).any()
+        return Diagnosis.from_probabilities(self.classes, areas / areas.sum(), 0.7, "" if has_green else NOT_RICE)
+
+
+def model(classes=("red", "blue"), classifier=None):
+    return Model(searcher(classes), classifier)

@@ -11,14 +11,12 @@ from pathlib import Path
 
 
 def python(folder: Path) -> None:
-    """The example in docs/detect.md, for each photo."""
-    from detect_tf import models
-    from riceleaf_tools.vision import images
+    """The example in docs/python.md, for each photo."""
+    import riceleaf
 
-    model = models.load()
+    model = riceleaf.load()
     for path in folder.glob("*.jpg"):
-        [found] = model.detect([images.read(path).pixels])
-        model.diagnose(found)
+        model(path)
 
 
 def web(folder: Path) -> None:

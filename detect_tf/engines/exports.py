@@ -13,10 +13,11 @@ import tensorflow as tf
 from keras import ops
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
-from detect_tf import models, muted
+from detect_tf import muted
 from detect_tf.modeling.detector import Detector
 from riceleaf_tools.formats import label_map
 from riceleaf_tools.inference import views
+from riceleaf_tools.inference.model_card import CARD, SAVED_CARD
 from riceleaf_tools.util import files
 from riceleaf_tools.util.errors import UserError
 from riceleaf_tools.vision.images import GREY
@@ -91,8 +92,8 @@ def saved_model(detector: Detector, out: Path, half: bool) -> None:
     with tempfile.TemporaryDirectory(prefix=files.PARTIAL, dir=out.parent) as name:
         scratch = Path(name)
         _save(detector, scratch, {"serving_default": _serving(detector), "network": _network(detector)})
-        files.write(scratch / models.SAVED_CARD, models.card(detector))
-        label_map.write(scratch / models.SAVED_CARD.with_name("label_map.pbtxt"), detector.header.classes)
+        files.write(scratch / SAVED_CARD, detector.card.dumps())
+        label_map.write(scratch / SAVED_CARD.with_name("label_map.pbtxt"), detector.header.classes)
         for path in list(filter(Path.is_file, scratch.rglob("*"))):  # Not a swap, which would lose a user's additions.
             (place := out / path.relative_to(scratch)).parent.mkdir(parents=True, exist_ok=True)
             path.replace(place)
@@ -122,9 +123,7 @@ def onnx(detector: Detector, out: Path, half: bool) -> None:
             name = tensor.name
             tensor.CopyFrom(onnx.numpy_helper.from_array(array.astype(np.float16), f"{name}_half"))
             model.graph.node.insert(0, onnx.helper.make_node("Cast", [tensor.name], [name], to=onnx.TensorProto.FLOAT))
-    onnx.helper.set_model_props(
-        model, {models.CARD: models.card(detector), "names": "\n".join(detector.header.classes)}
-    )
+    onnx.helper.set_model_props(model, {CARD: detector.card.dumps(), "names": "\n".join(detector.header.classes)})
     files.write(out, model.SerializeToString())
 
 
@@ -137,7 +136,7 @@ def litert(detector: Detector, out: Path, half: bool) -> None:
         content = io.BytesIO(converter.convert())
     with zipfile.ZipFile(content, "a") as archive:  # LiteRT's way to carry files: a zip archive after the model.
         archive.writestr("labels.txt", "\n".join(detector.header.classes))
-        archive.writestr(models.CARD, models.card(detector))
+        archive.writestr(CARD, detector.card.dumps())
     files.write(out, content.getvalue())
 
 

@@ -39,6 +39,11 @@ steps = click.option(
 model = click.option(
     "--model", required=True, type=PATH, help="The --out folder of `run` or `train`, a checkpoint, or an export."
 )
+any_model = click.option(
+    "--model",
+    type=PATH,
+    help="What `adapt`, `run` or `train` wrote, a checkpoint, or an export. [default: the rice model that is included]",
+)
 min_score = click.option(
     "--min-score", type=Amount(0, 1), help="Leave out weaker boxes. [default: what gave the best F1 on validation]"
 )

@@ -3,186 +3,204 @@
 import contextlib
 import itertools
 import signal
+import threading
 import time
 from collections import Counter, deque
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
-from tqdm import tqdm
 
-from riceleaf_tools.data import provenance
-from riceleaf_tools.formats import voc
+from riceleaf.tasks import detection_outputs
+from riceleaf.tasks.detection_outputs import Outputs
+from riceleaf_tools.data import proposals, provenance
 from riceleaf_tools.formats.labels import Proposal
-from riceleaf_tools.inference.predictor import Predictor
-from riceleaf_tools.metrics import diagnosis
-from riceleaf_tools.metrics.diagnosis import NOTHING, Diagnosis
-from riceleaf_tools.util import files, folders, tables
-from riceleaf_tools.util.errors import UserError, explain, listing
-from riceleaf_tools.util.progress import bar, in_threads
-from riceleaf_tools.vision import drawing, images, video
+from riceleaf_tools.inference import inputs
+from riceleaf_tools.inference.model import Model
+from riceleaf_tools.inference.predictor import NO_GRADIENTS
+from riceleaf_tools.inference.result import Result
+from riceleaf_tools.util.errors import UserError, explain
+from riceleaf_tools.util.ownership import Output
+from riceleaf_tools.util.progress import bar, in_threads, say
+from riceleaf_tools.vision import images, video
 from riceleaf_tools.vision.boxes import Boxes
-
-NOT_FOR_RESULTS = images.SUFFIXES | video.SUFFIXES | {".xml", ".safetensors", ".onnx", ".tflite"}
-PICTURE_SIDE = 1600
-MAP_SIDE = 640
-CHUNK = 8
-NAMED_PHOTOS = 20  # With more, only totals are printed.
 
 
 def gather(paths: Sequence[Path]) -> dict[str, Path]:
-    """Sources by their name in the CSV: relative to the folder given, or the path as given where names would clash."""
-    pairs = []
+    """Photos, videos and cameras by their name in the tables."""
     for path in paths:
-        if not path.exists() and video.camera_number(path) is None:
+        if not (path.exists() or path.is_symlink() or video.is_camera(path)):
             raise UserError(f"{path}: no such file or folder")
-        if not path.is_dir():
-            pairs.append((path.name, path))
-        elif inside := [file for file in folders.walk(path) if images.is_photo(file) or video.is_video(file)]:
-            pairs += [(file.relative_to(path).as_posix(), file) for file in inside]
-        else:
-            raise UserError(f"{path}: no photos or videos found")
-    uses = Counter(name for name, _ in set(pairs))
-    return {name if uses[name] == 1 else path.as_posix(): path for name, path in pairs}
+    return inputs.named_files(paths, lambda file: images.is_photo(file) or video.is_video(file), "photos or videos")
 
 
-class Result(NamedTuple):
-    file: str
-    frame: int | None
-    size: tuple[int, int]
-    verdict: Diagnosis
+@dataclass(frozen=True)
+class Clip:
+    """A video or a camera that has been searched."""
 
-    def as_json(self) -> dict[str, Any]:
-        frame = {} if self.frame is None else {"frame": self.frame}
-        return {"file": self.file, **frame, **self.verdict.as_json(self.size)}
+    name: str
+    results: list[Result]
+    seconds: float
 
 
 @dataclass
-class Job:
-    model: Predictor
-    out: Path
-    table: Path
-    min_score: float
-    json: Path | None = None
-    pictures: bool = True
-    voc: bool = False
-    maps: bool = False
-    tiled: bool = True
-    most_frames: int | None = None
+class Report:
     results: list[Result] = field(default_factory=list)
-    problems: list[str] = field(default_factory=list)
+    clips: list[Clip] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)  # One for each file that could not be read or written.
+    earlier: Path | None = None  # Where the last run's results went.
+    interrupted: bool = False
 
-    def run(self, named: dict[str, Path]) -> None:
-        """Files that cannot be read are reported at the end, after the others' results are safe."""
-        moving = {name: path for name, path in named.items() if video.is_video(path) or not path.exists()}
-        with folders.held(self.out) if self.pictures or self.voc else contextlib.nullcontext():
-            self._photos({name: path for name, path in named.items() if name not in moving})
-            for name, path in moving.items():
-                try:
-                    self._video(name, video.Source(path))
-                except UserError as error:
-                    self.problems.append(str(error))
-            if self.results:
-                self._save(with_frames=bool(moving))
-        if stills := [result for result in self.results if result.frame is None]:
-            print(f"Photos by their best box, from a score of {self.min_score:g}: {_tally(stills)}")
-        if self.results:
-            print(f"Boxes are in {self.table}" + f", pictures in {self.out}" * self.pictures)
-        if self.problems:
-            raise UserError(listing(f"{len(self.problems)} file(s) failed", sorted(self.problems)))
 
-    def _search(self, pictures: Any, sizes: Sequence[tuple[int, int]] = ()) -> Iterator[Diagnosis]:
-        found = self.model.detect(pictures, sizes, min(self.min_score, diagnosis.FLOOR), self.tiled)
-        return (self.model.diagnose(boxes, self.min_score) for boxes in found)
+@dataclass
+class Detection:
+    """One run over many sources. Whatever ends it, the results so far are written."""
 
-    def _place(self, name: str, ending: str) -> Path:
-        inside = [part for part in Path(name).parts if part not in ("..", Path(name).anchor)]
-        return self.out / f"{Path(*inside)}{ending}"
+    model: Model
+    outputs: Outputs
+    min_score: float | None = None
+    tiled: bool = True
+    max_frames: int | None = None
+    on_photo: Callable[[Result], None] = lambda _: None
 
-    def _photos(self, named: dict[str, Path]) -> None:
-        def read(name: str) -> tuple[str, images.Picture] | None:
+    def run(self, sources: dict[str, Path]) -> Report:
+        if self.outputs.maps and not (self.model.detector and self.model.detector.has_gradients):
+            raise UserError(NO_GRADIENTS)
+        self._report = report = Report()
+        self._places = self.outputs.places(list(sources))
+        clips = {name: path for name, path in sources.items() if video.is_video(path) or video.is_camera(path)}
+        with self.outputs.held() as self._output, _stop_requests() as self._stop:
+            _refuse_own_results(self._output, sources)
             try:
-                return name, images.read(named[name], max(self.model.side, PICTURE_SIDE // 2))
+                self._photos({name: path for name, path in sources.items() if name not in clips})
+                for name, path in itertools.takewhile(self._goes_on, clips.items()):
+                    self._clip(name, path)
+            finally:
+                if report.results:
+                    self.outputs.write_tables(report.results)
+            report.interrupted = self._stop.is_set()
+            report.earlier = self._output.earlier
+        return report
+
+    def _goes_on(self, _: object) -> bool:
+        return not self._stop.is_set()
+
+    def _keep(self, result: Result) -> None:
+        if not self._report.results:  # Not sooner, so that a run that finds nothing to read moves nothing.
+            self.outputs.make_room(self._output)
+        self._report.results.append(replace(result, candidates=Boxes.of()))
+
+    def _photos(self, sources: dict[str, Path]) -> None:
+        waiting = deque[tuple[str, images.Picture]]()
+
+        def read(name: str) -> images.Picture | None:
+            try:
+                return images.read(sources[name], self.model.side)
             except (UserError, OSError) as error:
-                self.problems.append(explain(error))
+                self._report.problems.append(explain(error))
                 return None
 
-        readable = filter(None, in_threads("Detecting", read, list(named)))
-        uses = Counter(self._place(name, "").with_suffix(".xml") for name in named)
-        teacher = provenance.record(self.out, self.model.header.trained_on) if self.voc else ""
-        while chunk := dict(itertools.islice(readable, CHUNK)):
-            verdicts = self._search((p.pixels for p in chunk.values()), [p.size for p in chunk.values()])
-            for (name, picture), verdict in zip(chunk.items(), verdicts, strict=True):
-                self.results.append(Result(name, None, picture.size, verdict))
-                if len(named) <= NAMED_PHOTOS:
-                    tqdm.write(f"{name}: {verdict}")
-                if self.pictures:
-                    self._draw(name, picture, verdict.boxes)
-                if self.voc:
-                    self._label(named[name], self.results[-1], uses, teacher)
+        def pictures() -> Iterator[images.Picture]:
+            decoded = zip(sources, in_threads("Detecting", read, list(sources)), strict=True)
+            for name, picture in itertools.takewhile(self._goes_on, decoded):
+                if picture:
+                    waiting.append((name, picture))
+                    yield picture
 
-    def _label(self, photo: Path, result: Result, uses: Counter[Path], teacher: str) -> None:
-        xml, boxes = self._place(result.file, "").with_suffix(".xml"), result.verdict.boxes
-        if uses[xml] > 1 or voc.is_persons(xml):
-            self.problems.append(f"{xml}: is a person's, or would serve two photos, so it was not written")
-        elif len(boxes):
-            files.write(xml, voc.dumps(photo, result.size, boxes, Proposal(1 - boxes.scores.max(), True, teacher)))
-        else:
-            xml.unlink(missing_ok=True)  # XML without boxes would declare the leaf healthy.
+        xml_uses = Counter(self._places[name].with_suffix(".xml") for name in sources if self.outputs.voc)
+        teacher = provenance.record(self.outputs.folder, self.model.trained_on) if xml_uses else ""
+        for result in self.model.stream(pictures(), self.min_score, self.tiled):
+            name, picture = waiting.popleft()
+            result = replace(result, file=name)
+            self._keep(result)
+            self.on_photo(result)
+            try:
+                self._draw(self._places[name], result, picture.pixels)
+                if self.outputs.voc:
+                    self._propose(self._places[name].with_suffix(".xml"), sources[name], result, xml_uses, teacher)
+            except UserError as error:
+                self._report.problems.append(str(error))
 
-    def _draw(self, name: str, picture: images.Picture, boxes: Boxes) -> None:
-        small, classes = images.limit(picture.pixels, PICTURE_SIDE), self.model.header.classes
-        drawn = drawing.draw(small, boxes.resized(picture.size, images.size_of(small)), classes)
-        files.write(self._place(name, ".boxes.jpg"), images.jpeg(drawn, 88))
-        if self.maps:
-            small = images.limit(small, MAP_SIDE)
-            drawn = drawing.activations(small, self.model.activation_maps(small), classes)
-            files.write(self._place(name, ".maps.jpg"), images.jpeg(drawn, 88))
+    def _draw(self, place: Path, result: Result, pixels: np.ndarray) -> None:
+        if self.outputs.pictures:
+            detection_outputs.write_picture(place, result, pixels)
+        if self.outputs.maps and self.model.detector:
+            detection_outputs.write_maps(place, self.model.detector, pixels)
 
-    def _video(self, name: str, source: video.Source) -> None:
-        """A camera runs until Ctrl-C, which ends it in good order."""
-        first, started, stops = len(self.results), time.monotonic(), list[int]()
+    def _propose(self, xml: Path, photo: Path, result: Result, uses: Counter[Path], teacher: str) -> None:
+        """Boxes on a photo that was not diagnosed are for a person to review, not for training."""
+        if uses[xml] > 1:
+            raise UserError(f"{xml}: would serve two photos, so it was not written")
+        doubt = 1 - float(result.boxes.scores.max(initial=0))
+        proposal = Proposal(doubt, result.diagnosis.reason is None, teacher)
+        if not proposals.write(self._output, xml, photo, result.size, result.boxes, proposal):
+            raise UserError(f"{xml}: is a person's, so it was not written")
+
+    def _clip(self, name: str, path: Path) -> None:
+        """A camera runs until Ctrl-C, which is its ordinary end."""
+        try:
+            source = video.source(path)
+        except (UserError, OSError) as error:
+            return self._report.problems.append(explain(error))
+        if isinstance(source, video.Camera):
+            say(f"Watching {name}. Ctrl-C ends it")
+        first = len(self._report.results)
+        started = time.monotonic()
+        place = str(self._places[name]) if isinstance(source, video.File) else self.outputs.folder / source.name
+        try:
+            video.record(Path(f"{place}.boxes.mp4"), source.rate, self._drawn_frames(name, source), source.times)
+        except UserError as error:
+            if not self._report.results:
+                raise
+            self._report.problems.append(str(error))
+        if results := self._report.results[first:]:
+            self._report.clips.append(Clip(name, results, time.monotonic() - started))
+        if source.fault:
+            self._report.problems.append(f"{path}: {source.fault}")
+        if isinstance(source, video.Camera):
+            self._stop.clear()
+        return None
+
+    def _drawn_frames(self, name: str, source: video.Source) -> Iterator[np.ndarray]:
+        """Searches every frame, and yields none without pictures."""
         waiting = deque[np.ndarray]()
 
-        def frames() -> Iterator[np.ndarray]:
-            for pixels in itertools.takewhile(lambda _: not stops, itertools.islice(source.frames(), self.most_frames)):
+        def pictures() -> Iterator[images.Picture]:
+            for pixels in itertools.takewhile(self._goes_on, itertools.islice(source.frames(), self.max_frames)):
                 waiting.append(pixels)
-                yield pixels
+                yield inputs.picture(pixels, self.model.side)
 
-        def drawn() -> Iterator[np.ndarray]:
-            with bar(name, total=self.most_frames or source.count or None, unit=" frames") as shown:
-                for number, verdict in enumerate(self._search(frames())):
-                    pixels = waiting.popleft()
-                    self.results.append(Result(name, number, images.size_of(pixels), verdict))
-                    shown.set_postfix_str(str(verdict), refresh=False)
-                    shown.update()
-                    if self.pictures:
-                        yield drawing.draw(pixels, verdict.boxes, self.model.header.classes)
-
-        usual = signal.getsignal(signal.SIGINT)
-        if source.camera is not None:
-            tqdm.write(f"Watching {name}. Ctrl-C ends it")
-            signal.signal(signal.SIGINT, lambda number, _: stops.append(number))
-        try:
-            video.record(self._place(name.replace(":", ""), ".boxes.mp4"), source.rate, drawn())
-        finally:
-            signal.signal(signal.SIGINT, usual)
-        if mine := self.results[first:]:
-            rate = len(mine) / (time.monotonic() - started)
-            tqdm.write(f"{name}: {len(mine)} frames at {rate:.0f} a second: {_tally(mine)}")
-        if len(mine) != self.most_frames and not stops:
-            source.check_whole()
-
-    def _save(self, with_frames: bool) -> None:
-        columns = ["file", "class", "score", *voc.CORNERS] + ["frame"] * with_frames
-        cells = (result | box for result in map(Result.as_json, self.results) for box in result["boxes"] or [{}])
-        tables.write_csv(self.table, columns, ([row.get(column, "") for column in columns] for row in cells))
-        if self.json:
-            files.write_json(self.json, [result.as_json() for result in self.results])
+        results = self.model.stream(pictures(), self.min_score, self.tiled, source.times)
+        with bar(name, total=self.max_frames or source.count or None, unit=" frames") as shown:
+            for frame, result in enumerate(results):
+                pixels = waiting.popleft()
+                self._keep(replace(result, file=name, frame=frame))
+                shown.set_postfix_str(str(result), refresh=False)
+                shown.update()
+                if self.outputs.pictures:
+                    yield result.drawn_on(pixels)
 
 
-def _tally(results: Sequence[Result]) -> str:
-    counts = Counter(result.verdict.name or NOTHING for result in results)
-    return ", ".join(f"{count} {name}" for name, count in counts.most_common())
+def _refuse_own_results(output: Output, sources: dict[str, Path]) -> None:
+    """They would be moved to `earlier/` while they are being read."""
+    written = {path.absolute() for path in output.written()}
+    if own := next((path for path in sources.values() if path.absolute() in written), None):
+        raise UserError(f"{own}: is one of the results in {output.folder}. Choose a new folder for --out")
+
+
+@contextlib.contextmanager
+def _stop_requests() -> Iterator[threading.Event]:
+    """The first Ctrl-C sets the event, so that work ends between two photos. A second one ends it at once."""
+    requested = threading.Event()
+
+    def request(*_: object) -> None:
+        if requested.is_set():
+            raise KeyboardInterrupt
+        requested.set()
+
+    usual = signal.signal(signal.SIGINT, request)
+    try:
+        yield requested
+    finally:
+        signal.signal(signal.SIGINT, usual)

@@ -14,8 +14,7 @@ from fastapi.staticfiles import StaticFiles
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from riceleaf_tools.inference.predictor import Predictor
-from riceleaf_tools.metrics import diagnosis
+from riceleaf_tools.inference.model import Model
 from riceleaf_tools.util.errors import UserError
 from riceleaf_tools.vision import drawing, images
 
@@ -66,15 +65,14 @@ class Limits:
             self.room += 1
 
 
-def application(model: Predictor, queue: int = QUEUE) -> FastAPI:
+def application(model: Model, queue: int = QUEUE) -> FastAPI:
     app = FastAPI(title="riceleaf", docs_url=None, redoc_url=None)  # Those two pages would load scripts from outside.
     app.add_middleware(Limits, queue=queue)
     worker = ThreadPoolExecutor(1)  # The network uses every core, and one photo at a time bounds the memory.
 
     def answer(file: UploadFile, min_score: float, tiles: bool, preview: bool) -> dict[str, Any]:
         picture = images.decode(file.file.read(), file.filename or "the upload", model.side, MAX_DECODED)
-        [found] = model.detect([picture.pixels], [picture.size], min(min_score, diagnosis.FLOOR), tiles)
-        result = {"file": file.filename, **model.diagnose(found, min_score).as_json(picture.size)}
+        result = model(picture, min_score, tiles).as_json() | {"file": file.filename}
         if preview:
             jpeg = images.jpeg(images.limit(picture.pixels, PREVIEW_SIDE), 85)
             result["preview"] = f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
@@ -83,14 +81,14 @@ def application(model: Predictor, queue: int = QUEUE) -> FastAPI:
     @app.get("/model")
     async def describe() -> dict[str, Any]:
         """The model's classes, their colours on the page, and its default threshold."""
-        classes = model.header.classes
+        classes = model.classes
         colours = {name: "#{:02x}{:02x}{:02x}".format(*drawing.colour(index)) for index, name in enumerate(classes)}
-        return {"classes": classes, "colours": colours, "min_score": model.header.min_score}
+        return {"classes": classes, "colours": colours, "min_score": model.min_score}
 
     @app.post("/detect")
     async def detect(
         file: UploadFile,
-        min_score: Annotated[float, Query(ge=0, le=1, description="Leave out weaker boxes.")] = model.header.min_score,
+        min_score: Annotated[float, Query(ge=0, le=1, description="Leave out weaker boxes.")] = model.min_score,
         tiles: Annotated[bool, Query(description="Search a large photo in tiles too.")] = True,
         preview: Annotated[bool, Query(description="Add the upright photo, as a small JPEG data URL.")] = False,
     ) -> JSONResponse:
@@ -104,7 +102,7 @@ def application(model: Predictor, queue: int = QUEUE) -> FastAPI:
     return app
 
 
-def serve(model: Predictor, host: str, port: int, certificate: Path | None, key: Path | None) -> None:
+def serve(model: Model, host: str, port: int, certificate: Path | None, key: Path | None) -> None:
     settings = uvicorn.Config(application(model), log_level="error", ssl_certfile=certificate, ssl_keyfile=key)
     try:
         settings.load()

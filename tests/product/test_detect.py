@@ -7,10 +7,13 @@ import struct
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import cv2
 import numpy as np
 import pytest
+import spots
+from click.testing import CliRunner
 from helpers import ROOT, SHARED, as_boxes, needs_shared, read_csv, riceleaf, save
 from hypothesis import given
 from hypothesis import strategies as st
@@ -18,7 +21,8 @@ from scipy.special import expit
 from spots import BLUE, RED, picture, searcher
 
 from detect_tf import models
-from riceleaf.tasks.detection import Job, gather
+from riceleaf import loading
+from riceleaf.cli import cli
 from riceleaf_tools.data import dataset, demo_leaves, split_files
 from riceleaf_tools.formats import voc
 from riceleaf_tools.inference import tiles
@@ -27,9 +31,16 @@ from riceleaf_tools.util.errors import UserError
 from riceleaf_tools.vision import images, video
 
 
-def run(tmp_path, *paths, **choices):
-    job = Job(searcher(), tmp_path / "out", tmp_path / "out/found.csv", 0.5, json=tmp_path / "found.json", **choices)
-    job.run(gather(paths))
+def detect(*arguments, model=None, fails=False):
+    """The command, in this process and with a model whose answers are known."""
+    with mock.patch.object(loading, "load", return_value=model or spots.model()):
+        said = CliRunner().invoke(cli, ["detect", *map(str, arguments)], catch_exceptions=False)
+    assert bool(said.exit_code) == fails
+    return said
+
+
+def run(tmp_path, *arguments, model=None):
+    detect(*arguments, "--out", tmp_path / "out", "--json", tmp_path / "found.json", model=model)
     return json.loads((tmp_path / "found.json").read_text())
 
 
@@ -67,30 +78,30 @@ def test_confidence_is_the_share_of_such_diagnoses_that_are_right():
     calibration = diagnosis.calibrate(
         [as_boxes([("a" if right else "b", 0, 0, 9, 9)]) for right in rng.random(3000) < chance], found
     )
-    assert np.abs([diagnosis.Diagnosis.of(boxes, 0.1, calibration).confidence for boxes in found] - chance).max() < 0.05
+    assert np.abs([diagnosis.confidence(boxes, calibration) for boxes in found] - chance).max() < 0.05
 
     assert diagnosis.calibrate(found[:19], found[:19]) is None
     never_wrong = diagnosis.calibrate(found[:20], found[:20])
-    assert 0.85 < diagnosis.Diagnosis.of(found[0], 0.1, never_wrong).confidence < 0.98
+    assert 0.85 < diagnosis.confidence(found[0], never_wrong) < 0.98
 
 
-def test_nothing_found_is_not_healthy_in_any_output(tmp_path, capsys):
+def test_nothing_found_is_not_healthy_in_any_output(tmp_path):
     save(tmp_path / "in/plain.png", picture(128, 96))
     save(
         tmp_path / "in/ill.png",
         picture(256, 128, (RED, 20, 10, 60, 40), (BLUE, 100, 50, 120, 70), (BLUE, 200, 50, 220, 70)),
     )
-    ill, plain = run(tmp_path, tmp_path / "in", voc=True)
+    ill, plain = run(tmp_path, tmp_path / "in", "--voc")
     assert (plain["diagnosis"], plain["confidence"], plain["boxes"]) == (None, None, [])
     assert (ill["diagnosis"], ill["counts"]) == ("red", {"blue": 2, "red": 1})
     assert ill["confidence"] == pytest.approx(expit(2 * 0.9 - 0.6), abs=1e-3)
-    assert "plain.png: nothing found" in capsys.readouterr().out
+    assert "plain.png: nothing found" in detect(tmp_path / "in", "--out", tmp_path / "other").stdout
     [xml] = tmp_path.glob("out/*.xml")
     assert voc.read(xml).boxes.xyxy[0].tolist() == [20, 10, 60, 40]
 
     xml.write_bytes(correction := voc.dumps(xml, (256, 128), as_boxes([("red", 1, 1, 9, 9)])))
     with pytest.raises(UserError, match=r"ill\.xml: is a person's"):
-        run(tmp_path, tmp_path / "in", voc=True)
+        run(tmp_path, tmp_path / "in", "--voc")
     assert xml.read_bytes() == correction
 
 
@@ -110,19 +121,19 @@ def test_a_phones_turned_video_keeps_its_frames_rate_and_rotation(tmp_path):
         assert [row["boxes"][0][corner] for corner in voc.CORNERS] == pytest.approx(
             [56, 8 * k + 8, 80, 8 * k + 40], abs=2
         )
-    written = video.Source(tmp_path / "out/my 100%d clip.MP4.boxes.mp4")
+    written = video.File(tmp_path / "out/my 100%d clip.MP4.boxes.mp4")
     assert (written.rate, [pixels.shape for pixels in written.frames()]) == (12.5, [(160, 96, 3)] * 12)
-    assert [row["frame"] for row in read_csv(tmp_path / "out/found.csv")] == list(map(str, range(12)))
+    assert [row["frame"] for row in read_csv(tmp_path / "out/detections.csv")] == list(map(str, range(12)))
 
 
 def test_a_bad_video_does_not_lose_the_rest(tmp_path):
-    whole = clip(tmp_path / "in/cut.avi", count=15).read_bytes()
-    (tmp_path / "in/cut.avi").write_bytes(whole[: whole.index(b"movi") + (len(whole) - whole.index(b"movi")) // 2])
+    whole = clip(tmp_path / "in/cut.mp4", count=15).read_bytes()
+    (tmp_path / "in/cut.mp4").write_bytes(whole[: (whole.index(b"mdat") + 3 * len(whole)) // 4])
     (tmp_path / "in/empty.mov").touch()
     clip(tmp_path / "in/good.mp4")
-    with pytest.raises(UserError, match=r"(?s)cut\.avi: damaged or cut short.*empty\.mov: not a video"):
+    with pytest.raises(UserError, match=r"(?s)cut\.mp4: damaged or cut short.*empty\.mov: not a video"):
         run(tmp_path, tmp_path / "in")
-    assert sum(row["file"] == "good.mp4" for row in read_csv(tmp_path / "out/found.csv")) == 12
+    assert sum(row["file"] == "good.mp4" for row in read_csv(tmp_path / "out/detections.csv")) == 12
 
 
 def test_a_camera_runs_until_ctrl_c_and_keeps_what_it_saw(tmp_path, monkeypatch):
@@ -143,13 +154,13 @@ def test_a_camera_runs_until_ctrl_c_and_keeps_what_it_saw(tmp_path, monkeypatch)
     results = run(tmp_path, Path("camera:1"))
     assert 3 <= len(results) <= 7
     assert {row["diagnosis"] for row in results} == {"red"}
-    assert video.Source(tmp_path / "out/camera1.boxes.mp4").count == len(results)
+    assert video.File(tmp_path / "out/camera1.boxes.mp4").count == len(results)
 
 
 def test_the_shipped_model_needs_no_framework_and_sees_a_frame_as_it_sees_a_photo(tmp_path):
     leaves = (images.resize(demo_leaves.leaf("blast", np.random.default_rng(seed))[0], 320, 180) for seed in range(3))
     video.record(path := tmp_path / "in/clip.mp4", 30, leaves)
-    for number, pixels in enumerate(video.Source(path).frames()):
+    for number, pixels in enumerate(video.File(path).frames()):
         save(tmp_path / f"in/{number}.png", pixels)
     command = [
         sys.executable,
@@ -182,7 +193,7 @@ def test_the_shipped_model_is_small_and_finds_nothing_in_a_blank_picture():
     assert models.SHIPPED.stat().st_size <= 12_000_000
     assert model.header.classes == ["bacterial_blight", "blast", "brown_spot", "healthy", "hispa", "tungro"]
     blanks = [np.full((300, 400, 3), colour, np.uint8) for colour in (0, 255, 128, (120, 100, 80))]
-    assert [model.diagnose(found).name for found in model.detect(blanks)] == [None] * 4
+    assert [(result.as_json()["diagnosis"], len(result.boxes)) for result in loading.load()(blanks)] == [(None, 0)] * 4
 
 
 @needs_shared

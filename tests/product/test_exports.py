@@ -10,6 +10,7 @@ from jobs import job
 
 from detect_tf import checkpoint, exporter_main, models
 from riceleaf_tools.formats import label_map
+from riceleaf_tools.inference import model_card
 from riceleaf_tools.util import files
 from riceleaf_tools.util.errors import UserError
 from riceleaf_tools.vision import images
@@ -67,7 +68,7 @@ def test_a_file_gives_the_keras_models_detections(trained, tmp_path, kind, name)
 
 def test_a_saved_model_serves_the_apis_signature(trained, tmp_path):
     folder, keras_model, pictures = trained
-    files.write(tmp_path / "saved_model" / models.SAVED_CARD, "From an earlier export")
+    files.write(tmp_path / "saved_model" / model_card.SAVED_CARD, "From an earlier export")
     files.write(own := tmp_path / "saved_model/notes.txt", "mine")
     exporter_main.main(["--trained_checkpoint_dir", folder, "--output_directory", tmp_path], standalone_mode=False)
     loaded, classes = (
@@ -90,7 +91,7 @@ def test_a_saved_model_serves_the_apis_signature(trained, tmp_path):
 
 def test_a_training_folder_stands_for_its_checkpoint_and_not_for_an_export_in_it(trained, tmp_path):
     files.write(tmp_path / checkpoint.BEST, (trained[0] / checkpoint.BEST).read_bytes())
-    files.write(tmp_path / "saved_model" / models.SAVED_CARD, "From an earlier export")
+    files.write(tmp_path / "saved_model" / model_card.SAVED_CARD, "From an earlier export")
     assert models.load(tmp_path).has_gradients
 
 

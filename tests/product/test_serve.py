@@ -18,6 +18,7 @@ from helpers import read_csv, riceleaf, save
 from spots import BLUE, RED, picture, searcher
 
 from riceleaf.web import server
+from riceleaf_tools.inference.model import Model
 from riceleaf_tools.vision import images
 
 ILL = picture(256, 128, (RED, 20, 10, 60, 40), (BLUE, 100, 50, 120, 70))
@@ -37,7 +38,7 @@ def serving(model, **options):
 
 @pytest.fixture(scope="module")
 def address():
-    with serving(searcher(["<b>x</b>", "=1+1"])) as found:
+    with serving(Model(searcher(["<b>x</b>", "=1+1"]))) as found:
         yield found
 
 
@@ -78,7 +79,7 @@ def test_bad_uploads_are_refused_with_their_cause(address, monkeypatch):
 def test_a_full_queue_answers_503_and_then_recovers():
     model, release = searcher(), threading.Event()
     predict, model.predict = model.predict, lambda batch: release.wait(30) and predict(batch)
-    with serving(model, queue=2) as address, ThreadPoolExecutor(5) as pool:
+    with serving(Model(model), queue=2) as address, ThreadPoolExecutor(5) as pool:
         answers = [pool.submit(post, address, images.png(ILL)) for _ in range(5)]
         deadline = time.monotonic() + 30
         while sum(answer.done() for answer in answers) < 3 and time.monotonic() < deadline:

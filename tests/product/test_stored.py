@@ -11,6 +11,7 @@ from helpers import STORED, read_csv, riceleaf, versions
 from detect_tf import checkpoint, exporter_main, models
 from riceleaf_tools.data import dataset, records, split_files, splits
 from riceleaf_tools.formats import label_map
+from riceleaf_tools.inference import model_card
 from riceleaf_tools.util.errors import UserError
 from riceleaf_tools.vision import images
 
@@ -51,7 +52,7 @@ def test_records_hold_their_photos_and_boxes(folder):
 
 
 @pytest.mark.parametrize("name", exporter_main.KINDS.values())
-@pytest.mark.parametrize("folder", versions("export", models.FORMAT))
+@pytest.mark.parametrize("folder", versions("export", model_card.FORMAT))
 def test_an_export_finds_what_it_found(folder, name):
     assert_finds(folder / name, folder / "found.json")
 

@@ -1,6 +1,16 @@
 """What a trained detector knows about itself."""
 
-from dataclasses import dataclass, field
+import json
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+
+from riceleaf_tools.inference.settings import Frame, Selection
+from riceleaf_tools.util import files
+from riceleaf_tools.util.errors import UserError
+
+FORMAT = 1  # Of exports.
+CARD = "riceleaf.json"  # Its name inside every kind of export.
+SAVED_CARD = Path("assets.extra", CARD)
 
 
 @dataclass
@@ -24,3 +34,27 @@ class Header:
     def best(self) -> dict[str, float] | None:
         """The validation with the highest mAP50; the latest of equals."""
         return max(reversed(self.validations), key=lambda row: row["mAP50"], default=None)
+
+
+@dataclass(frozen=True)
+class Card:
+    """All that an export needs beside its network."""
+
+    header: Header
+    frame: Frame
+    selection: Selection
+
+    def dumps(self) -> str:
+        best = self.header.best
+        header = replace(self.header, config="", curve=[], validations=[best] if best else [])
+        return json.dumps({"format": FORMAT} | asdict(replace(self, header=header)))
+
+    @staticmethod
+    def loads(text: str | bytes, path: Path) -> "Card":
+        try:
+            content = json.loads(text)
+            files.check_format(path, content["format"], FORMAT)
+            frame = Frame(**content["frame"] | {"size": tuple(content["frame"]["size"])})
+            return Card(Header(**content["header"]), frame, Selection(**content["selection"]))
+        except (ValueError, KeyError, TypeError):
+            raise UserError(f"{path}: its {CARD} is damaged. Export the model again") from None

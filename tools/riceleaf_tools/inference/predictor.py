@@ -1,4 +1,4 @@
-"""A trained model as users meet it, whatever runs its network: photos in, boxes out. It needs no framework."""
+"""A trained detector, whatever runs its network: photos in, boxes out. It needs no framework."""
 
 import itertools
 from collections import deque
@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from riceleaf_tools.inference import tiles, views
-from riceleaf_tools.inference.model_card import Header
+from riceleaf_tools.inference.model_card import Card, Header
 from riceleaf_tools.inference.settings import Frame, Selection
 from riceleaf_tools.metrics import ap
-from riceleaf_tools.metrics.diagnosis import Diagnosis
 from riceleaf_tools.util.errors import UserError
 from riceleaf_tools.vision import images
 from riceleaf_tools.vision.boxes import Boxes
 
+NO_GRADIENTS = "activation maps need gradients, which exports lack. Give --model the folder of a training"
 Outputs = tuple[np.ndarray, np.ndarray]  # Boxes [B, N, K or 1, 4] in input pixels, and scores [B, N, K].
 
 
@@ -27,6 +27,10 @@ class Predictor:
     ) -> None:
         """`predict` takes uint8 [`batch`, height, width, 3]."""
         self.header, self.frame, self.rules, self.predict, self.batch = header, frame, rules, predict, batch
+
+    @property
+    def card(self) -> Card:
+        return Card(self.header, self.frame, self.rules)
 
     @property
     def side(self) -> int:
@@ -63,12 +67,8 @@ class Predictor:
                 whole = tiles.merged(whole, itertools.islice(found, len(windows)), windows, self.rules)
             yield whole.resized(own, size)
 
-    def diagnose(self, found: Boxes, min_score: float | None = None) -> Diagnosis:
-        """`found` must reach down to `diagnosis.FLOOR`, since weak rivals lower the confidence."""
-        return Diagnosis.of(found, self.header.min_score if min_score is None else min_score, self.header.calibration)
-
     def activation_maps(self, pixels: np.ndarray) -> np.ndarray:
-        raise UserError("activation maps need gradients, which exports lack. Give --model the folder of a training")
+        raise UserError(NO_GRADIENTS)
 
     def _each(self, pictures: Iterable[np.ndarray], min_score: float) -> Iterator[Boxes]:
         """In shares of each picture."""

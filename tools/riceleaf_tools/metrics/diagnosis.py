@@ -1,15 +1,11 @@
-"""What a photo's boxes say as a whole, and how often such a verdict was right on validation photos."""
+"""How often the class of a photo's best box was right on validation photos, which is a detector's confidence."""
 
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from riceleaf_tools.vision.boxes import Boxes
 
-NOTHING = "nothing found"  # Which is not to say healthy.
 FLOOR = 0.05  # Weaker boxes play no part.
 FEWEST = 20  # Validation photos, to calibrate on.
 RIDGE = 0.01
@@ -40,39 +36,6 @@ def calibrate(truth: Sequence[Boxes], found: Sequence[Boxes]) -> list[float] | N
     return weights.tolist()
 
 
-@dataclass(frozen=True)
-class Diagnosis:
-    name: str | None  # The class of the best box, if any box reaches the threshold.
-    confidence: float | None  # None without a name, or for a model that had too few validation photos.
-    boxes: Boxes  # Those that reach the threshold, best first.
-
-    @staticmethod
-    def of(found: Boxes, min_score: float, calibration: Sequence[float] | None) -> "Diagnosis":
-        if not len(boxes := found[found.scores >= min_score]):
-            return Diagnosis(None, None, boxes)
-        confidence = float(_sigmoid(_evidence(found) @ calibration)) if calibration else None
-        return Diagnosis(boxes.names[boxes.scores.argmax()], confidence, boxes)
-
-    @property
-    def counts(self) -> dict[str, int]:
-        return dict(Counter(self.boxes.names).most_common())
-
-    def __str__(self) -> str:
-        if self.name is None:
-            return NOTHING
-        sure = "" if self.confidence is None else f" ({min(self.confidence, 0.99):.0%} confident)"
-        return f"{self.name}{sure}; boxes: {', '.join(f'{count} {name}' for name, count in self.counts.items())}"
-
-    def as_json(self, size: tuple[int, int]) -> dict[str, Any]:
-        cells = zip(
-            self.boxes.names, self.boxes.scores.round(5).tolist(), self.boxes.xyxy.round(2).tolist(), strict=True
-        )
-        keys = "class", "score", "xmin", "ymin", "xmax", "ymax"
-        return {
-            "width": size[0],
-            "height": size[1],
-            "diagnosis": self.name,
-            "confidence": self.confidence and round(self.confidence, 3),
-            "counts": self.counts,
-            "boxes": [dict(zip(keys, (name, score, *xyxy), strict=True)) for name, score, xyxy in cells],
-        }
+def confidence(found: Boxes, weights: Sequence[float]) -> float:
+    """That the class of the best box is the photo's. `weights` are from `calibrate`."""
+    return float(_sigmoid(_evidence(found) @ weights))

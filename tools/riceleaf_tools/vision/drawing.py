@@ -1,7 +1,7 @@
 """Boxes on photos, and sheets of many pictures."""
 
-import colorsys
 import functools
+from collections import Counter
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
@@ -12,10 +12,17 @@ from PIL import Image, ImageDraw, ImageFont
 
 from riceleaf_tools.util import files
 from riceleaf_tools.vision import images
-from riceleaf_tools.vision.boxes import Boxes
+from riceleaf_tools.vision.boxes import Boxes, overlap
 
+MAX_SCORES = 30  # Written beside the best boxes of one photo.
 MAPS = 5  # Activation maps beside one photo.
-HUES = (0.98, 0.56, 0.14, 0.80, 0.07, 0.48, 0.66, 0.90)  # No greens: they would vanish on a leaf.
+# No green or yellow, which vanish on a leaf. Each is far from the others, and light enough to read on black.
+PALETTE = (
+    "#ff2d55", "#00c8ff", "#ffffff", "#c060ff", "#ff9500", "#3c64ff", "#ffb0e0",
+    "#00ffd0", "#ff00e0", "#a0a0b0", "#008c9e", "#b06a48", "#ffd0a0", "#b0246c",
+)  # fmt: skip
+BLACK = (0, 0, 0)
+WHITE = (255, 255, 255)
 
 
 @functools.cache
@@ -27,27 +34,78 @@ def _font(size: int) -> ImageFont.FreeTypeFont:
 
 
 def colour(index: int) -> tuple[int, ...]:
-    """Of the class at that position."""
-    return tuple(round(255 * c) for c in colorsys.hsv_to_rgb(HUES[index % 8], 0.75 - 0.2 * (index // 8 % 3), 1))
+    """Of the class at that position. Past the palette's end its colours come again, darker."""
+    shade = 0.65 ** (index // len(PALETTE) % 3)
+    return tuple(round(shade * channel) for channel in bytes.fromhex(PALETTE[index % len(PALETTE)][1:]))
 
 
-def draw(pixels: np.ndarray, boxes: Boxes, classes: Sequence[str], scores: bool = True) -> np.ndarray:
-    """Each class is named once in a legend, so that names do not hide small lesions."""
-    image = Image.fromarray(pixels)
-    pen, size = ImageDraw.Draw(image), max(11, max(image.size) // 45)
-    legend = []
-    for index, name in enumerate(classes):
-        ink, mine = colour(index), boxes[boxes.names == name]
-        for (x0, y0, x1, y1), score in zip(mine.xyxy, mine.scores, strict=True):
-            pen.rectangle((x0, y0, x1, y1), outline=ink, width=max(2, size // 8))
-            if scores and x1 - x0 > 2 * size:
-                corner = (x0 + 3, y0 + 2)
-                pen.text(corner, f"{score:.2f}", ink, _font(size), stroke_width=1, stroke_fill="black")
-        legend += [(f"{name} ×{len(mine)}", ink)] if len(mine) else []
-    for row, (text, ink) in enumerate(legend):
-        corner = (4, image.height - (row + 1) * (size + 4))
-        pen.text(corner, text, ink, _font(size), stroke_width=2, stroke_fill="black")
+@functools.lru_cache(maxsize=1024)
+def _tag(text: str, ink: tuple[int, ...], size: int) -> np.ndarray:
+    """Text on black. Kept, since a video shows the same few again and again."""
+    font = _font(size)
+    margin = max(1, size // 6)
+    image = Image.new("RGB", (int(font.getlength(text)) + 2 * margin, size + 2 * margin), BLACK)
+    ImageDraw.Draw(image).text((margin, image.height / 2), text, ink, font, anchor="lm")
     return np.asarray(image)
+
+
+def _paste(canvas: np.ndarray, tag: np.ndarray, x: int, y: int) -> None:
+    y = max(y, 0)
+    place = canvas[y : y + tag.shape[0], x : x + tag.shape[1]]
+    place[:] = tag[: place.shape[0], : place.shape[1]]
+
+
+def _fitting_tag(text: str, ink: tuple[int, ...], size: int, width: int) -> np.ndarray:
+    tag = _tag(text, ink, size)
+    return tag if tag.shape[1] <= width else _tag(text, ink, max(6, size * width // tag.shape[1]))
+
+
+def _scores(
+    canvas: np.ndarray, corners: np.ndarray, scores: np.ndarray, inks: list[tuple[int, ...]], size: int
+) -> None:
+    """Each goes just above or below its box, and only where it hides no box and no other score."""
+    taken = corners.astype(float)
+    for index in np.argsort(-scores)[:MAX_SCORES]:
+        tag = _tag(f"{scores[index]:.2f}", inks[index], size)
+        height, width = tag.shape[:2]
+        x0, y0, _, y1 = corners[index]
+        x = int(np.clip(x0, 0, max(canvas.shape[1] - width, 0)))
+        for y in (y0 - height, y1):
+            place = np.array([x, y, x + width, y + height], float)
+            if 0 <= y <= canvas.shape[0] - height and not overlap(taken, place).any():
+                _paste(canvas, tag, x, y)
+                taken = np.vstack([taken, place])
+                break
+
+
+def draw(
+    pixels: np.ndarray, boxes: Boxes, classes: Sequence[str], scores: bool = True, caption: str = ""
+) -> np.ndarray:
+    """Lines lie round their boxes, edged in black, and classes are named in a legend, so that no lesion is hidden."""
+    canvas = pixels.copy()
+    height, width = canvas.shape[:2]
+    size = max(11, max(height, width) // 45)
+    line = max(2, size // 9)
+    boxes = boxes[np.isin(boxes.names, list(classes))]
+    inks = [colour(classes.index(name)) for name in boxes.names]
+    corners = boxes.xyxy.round().astype(int) + (line + 1) * np.array([-1, -1, 1, 1])
+    corners = corners.clip(0, [width, height, width, height])
+    for x0, y0, x1, y1 in corners.tolist():
+        for inset in (0, line + 1):
+            cv2.rectangle(canvas, (x0 + inset, y0 + inset), (x1 - 1 - inset, y1 - 1 - inset), BLACK)
+    for (x0, y0, x1, y1), ink in zip(corners.tolist()[::-1], inks[::-1], strict=True):
+        for inset in range(1, line + 1):
+            cv2.rectangle(canvas, (x0 + inset, y0 + inset), (x1 - 1 - inset, y1 - 1 - inset), ink)
+    if scores:
+        _scores(canvas, corners, boxes.scores, inks, max(9, size * 3 // 4))
+    bottom = height
+    for name, count in Counter(boxes.names).most_common()[::-1]:
+        tag = _fitting_tag(f"{name} ×{count}", colour(classes.index(name)), size, width)
+        bottom -= len(tag)
+        _paste(canvas, tag, 0, bottom)
+    if caption:
+        _paste(canvas, _fitting_tag(caption, WHITE, size, width), 0, 0)
+    return canvas
 
 
 def outline(pixels: np.ndarray, xyxy: np.ndarray, ink: str) -> np.ndarray:

@@ -70,7 +70,7 @@ def decode(data: bytes, name: Path | str, at_least: int | None = None, most: int
         if at_least:
             image.draft(None, (at_least, at_least))
         _check_size(image, name, most)
-        pixels = _rgb(image)
+        pixels = rgb(image)
         mark = dict(json.loads(image.info[MARK])) if MARK in image.info else {}
     except UnidentifiedImageError:
         raise UserError(f"{name}: {'not a photo in a known format' if data else 'the file is empty'}") from None
@@ -91,7 +91,7 @@ def _check_size(image: Image.Image, name: Path | str, most: int) -> None:
         raise UserError(f"{name}: {image.width}×{image.height} is past the limit of {most // 10**6} megapixels")
 
 
-def _rgb(image: Image.Image) -> np.ndarray:
+def rgb(image: Image.Image) -> np.ndarray:
     if image.mode.startswith(("I", "F")):  # Pillow's own conversion would clip deep greys to white.
         deep = np.nan_to_num(np.asarray(image, np.float32))
         top = 65535 if image.mode.startswith("I;16") else next((t for t in (1, 255) if deep.max() <= t), 65535)

@@ -1,0 +1,191 @@
+"""A model as users meet it: photos in, results out. Detecting and then diagnosing is written here alone."""
+
+import functools
+import itertools
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from riceleaf_tools.inference import inputs
+from riceleaf_tools.inference.diagnosis import DIAGNOSED, NOT_RICE, Diagnosis
+from riceleaf_tools.inference.predictor import Predictor
+from riceleaf_tools.inference.result import PICTURE_SIDE, Result
+from riceleaf_tools.metrics.diagnosis import FLOOR
+from riceleaf_tools.util.errors import UserError
+from riceleaf_tools.util.progress import in_threads
+from riceleaf_tools.vision import images
+from riceleaf_tools.vision.boxes import Boxes
+
+
+class Classifier(Protocol):
+    """Diagnoses a photo as a whole."""
+
+    @property
+    def classes(self) -> Sequence[str]: ...
+
+    @property
+    def trained_on(self) -> Sequence[str]: ...
+
+    def diagnose(self, pixels: np.ndarray) -> Diagnosis: ...
+
+
+@dataclass(frozen=True, repr=False)
+class Model:
+    """A detector, a classifier, or both. Without a classifier the boxes give the diagnosis."""
+
+    detector: Predictor | None
+    classifier: Classifier | None = None
+
+    @functools.cached_property
+    def classes(self) -> list[str]:
+        """What a diagnosis or a box may name."""
+        if self.classifier:
+            return list(self.classifier.classes)
+        return self.detector.header.classes if self.detector else []
+
+    @property
+    def all_classes(self) -> list[str]:
+        return self.classes
+
+    @property
+    def min_score(self) -> float:
+        """The detector's own threshold, which gave the best F1 on validation."""
+        return self.detector.header.min_score if self.detector else 0.0
+
+    @property
+    def trained_on(self) -> list[str]:
+        """The identities of the photos that either part learnt from."""
+        by_detector = self.detector.header.trained_on if self.detector else []
+        by_classifier = self.classifier.trained_on if self.classifier else []
+        return sorted({*by_detector, *by_classifier})
+
+    @property
+    def side(self) -> int:
+        """A photo need not be decoded any larger than this."""
+        return max(self.detector.side if self.detector else 0, PICTURE_SIDE // 2)
+
+    def __call__(
+        self, photos: inputs.Photo | Iterable[inputs.Photo], min_score: float | None = None, tiled: bool = True
+    ) -> Any:
+        """A `Result` for a path, bytes, a PIL image or an RGB array. A list of those, or a folder, gives a list.
+
+        `min_score` leaves out weaker boxes. If `tiled`, a large photo is also searched in tiles.
+        """
+        if min_score is not None and not 0 <= min_score <= 1:
+            raise UserError(f"min_score must be from 0 to 1, not {min_score}")
+        if isinstance(photos, inputs.Photo) and not _is_folder(photos):
+            picture = inputs.picture(photos, self.side)
+            [result] = self.stream([picture], min_score, tiled)
+            return self._with_photo(result, _name(photos), photos)
+        named = _listed(photos)
+        pictures = in_threads("Detecting", lambda pair: inputs.picture(pair[1], self.side), named)
+        results = self.stream(pictures, min_score, tiled)
+        return [self._with_photo(result, *pair) for result, pair in zip(results, named, strict=True)]
+
+    def _with_photo(self, result: Result, name: str | None, photo: inputs.Photo) -> Result:
+        """A file is read again to be plotted, so that thousands of results fit in memory."""
+        if isinstance(photo, str | os.PathLike):
+            photo = Path(photo).absolute()
+        return replace(result, file=name, read_pixels=functools.partial(_pixels, photo))
+
+    def stream(
+        self,
+        pictures: Iterable[images.Picture],
+        min_score: float | None = None,
+        tiled: bool = True,
+        times: Sequence[float] = (),
+    ) -> Iterator[Result]:
+        """A result for each picture, as it comes.
+
+        For a video, `times` holds each frame's time in seconds, by when that frame comes. Every frame is searched for
+        boxes, but only the first of each second is classified.
+        """
+        threshold = self.min_score if min_score is None else min_score
+        overall = None
+        classified = None
+        for index, (picture, found) in enumerate(self._searched(pictures, min(threshold, FLOOR), tiled)):
+            moment = int(times[index] - times[0]) if times else index
+            if moment != classified:
+                overall = self._classified(picture.pixels)
+                classified = moment
+            diagnosis = overall or self._from_boxes(found, threshold)
+            candidates = Boxes.of() if diagnosis.reason == NOT_RICE else found
+            boxes = self.shown(candidates, diagnosis, min_score)
+            yield Result(diagnosis, boxes, candidates, picture.size, self.classes)
+
+    def diagnose(self, pixels: np.ndarray) -> Diagnosis:
+        """The answer without its boxes, which a classifier gives sooner."""
+        if self.classifier:
+            return self.classifier.diagnose(pixels)
+        [result] = self.stream([inputs.picture(pixels, self.side)])
+        return result.diagnosis
+
+    def shown(self, found: Boxes, diagnosis: Diagnosis, min_score: float | None) -> Boxes:
+        """The boxes that go with a diagnosis.
+
+        On unfamiliar ground a classifier is right far more often than a detector. So unless the user sets `min_score`,
+        a box that contradicts it must be halfway from the threshold to certainty, as a second disease would be.
+        """
+        if min_score is not None:
+            return found[found.scores >= min_score]
+        if self.classifier and diagnosis.answer == DIAGNOSED:
+            needed = np.where(found.names == diagnosis.name, self.min_score, (1 + self.min_score) / 2)
+            return found[found.scores >= needed]
+        return found[found.scores >= self.min_score]
+
+    def _searched(
+        self, pictures: Iterable[images.Picture], min_score: float, tiled: bool
+    ) -> Iterator[tuple[images.Picture, Boxes]]:
+        if self.detector is None:
+            yield from ((picture, Boxes.of()) for picture in pictures)
+            return
+        strangers = set(self.detector.header.classes) - set(self.classes)
+        pictures = iter(pictures)
+        while batch := list(itertools.islice(pictures, self.detector.batch)):
+            sizes = [picture.size for picture in batch]
+            found = self.detector.detect([picture.pixels for picture in batch], sizes, min_score, tiled)
+            for picture, boxes in zip(batch, found, strict=True):
+                yield picture, boxes[~np.isin(boxes.names, list(strangers))] if strangers else boxes
+
+    def _classified(self, pixels: np.ndarray) -> Diagnosis | None:
+        """None if the boxes are to decide."""
+        return self.classifier.diagnose(pixels) if self.classifier else None
+
+    def _from_boxes(self, found: Boxes, min_score: float) -> Diagnosis:
+        return Diagnosis.from_boxes(found, min_score, self.detector.header.calibration if self.detector else None)
+
+    def __repr__(self) -> str:
+        return f"<Model of {', '.join(self.classes)}>"
+
+
+def _is_folder(photo: Any) -> bool:
+    return isinstance(photo, str | os.PathLike) and Path(photo).is_dir()
+
+
+def _name(photo: inputs.Photo) -> str | None:
+    return Path(photo).name if isinstance(photo, str | os.PathLike) else None
+
+
+def _pixels(photo: inputs.Photo) -> np.ndarray:
+    return inputs.picture(photo, PICTURE_SIDE // 2).pixels
+
+
+def _listed(photos: Any) -> list[tuple[str | None, inputs.Photo]]:
+    """Each photo with its name, in the order given. A folder stands for the photos in it."""
+    if _is_folder(photos):
+        return list(inputs.named_files([Path(photos)], images.is_photo, "photos").items())
+    if not isinstance(photos, Iterable):
+        return [(None, photos)]  # `inputs.picture` says what is wrong with it.
+    listed: list[tuple[str | None, inputs.Photo]] = []
+    for photo in photos:
+        if _is_folder(photo):
+            listed += [(path.as_posix(), path) for _, path in _listed(photo) if isinstance(path, Path)]
+        elif isinstance(photo, str | os.PathLike):
+            listed.append((Path(photo).as_posix(), photo))
+        else:
+            listed.append((None, photo))
+    return listed
