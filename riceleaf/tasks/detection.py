@@ -14,12 +14,12 @@ import numpy as np
 
 from riceleaf.tasks import detection_outputs
 from riceleaf.tasks.detection_outputs import Outputs
-from riceleaf_tools.data import proposals, provenance
+from riceleaf_tools.data import proposals
 from riceleaf_tools.formats.labels import Proposal
 from riceleaf_tools.inference import inputs
 from riceleaf_tools.inference.model import Model
 from riceleaf_tools.inference.predictor import NO_GRADIENTS
-from riceleaf_tools.inference.result import Result
+from riceleaf_tools.inference.result import PICTURE_SIDE, Result
 from riceleaf_tools.util.errors import UserError, explain
 from riceleaf_tools.util.ownership import Output
 from riceleaf_tools.util.progress import bar, in_threads, say
@@ -96,7 +96,7 @@ class Detection:
 
         def read(name: str) -> images.Picture | None:
             try:
-                return images.read(sources[name], self.model.side)
+                return images.read(sources[name], max(self.model.side, PICTURE_SIDE // 2))
             except (UserError, OSError) as error:
                 self._report.problems.append(explain(error))
                 return None
@@ -109,7 +109,7 @@ class Detection:
                     yield picture
 
         xml_uses = Counter(self._places[name].with_suffix(".xml") for name in sources if self.outputs.voc)
-        teacher = provenance.record(self.outputs.folder, self.model.trained_on) if xml_uses else ""
+        teacher = self._teacher() if xml_uses else ""
         for result in self.model.stream(pictures(), self.min_score, self.tiled):
             name, picture = waiting.popleft()
             result = replace(result, file=name)
@@ -121,6 +121,11 @@ class Detection:
                     self._propose(self._places[name].with_suffix(".xml"), sources[name], result, xml_uses, teacher)
             except UserError as error:
                 self._report.problems.append(str(error))
+
+    def _teacher(self) -> str:
+        from riceleaf_tools.data import provenance  # Slow to import, and needed only for --voc.
+
+        return provenance.record(self.outputs.folder, self.model.trained_on)
 
     def _draw(self, place: Path, result: Result, pixels: np.ndarray) -> None:
         if self.outputs.pictures:

@@ -66,7 +66,7 @@ class Model:
     @property
     def side(self) -> int:
         """A photo need not be decoded any larger than this."""
-        return max(self.detector.side if self.detector else 0, PICTURE_SIDE // 2)
+        return self.detector.side if self.detector else PICTURE_SIDE // 2
 
     def __call__(
         self, photos: inputs.Photo | Iterable[inputs.Photo], min_score: float | None = None, tiled: bool = True
