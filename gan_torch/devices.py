@@ -29,6 +29,19 @@ def precision(device: torch.device, name: str | None = None) -> torch.dtype:
 
 
 @contextmanager
+def tf32(allowed: bool) -> Iterator[None]:
+    """Whether a GPU may round float32 to 10 bits in matrix products and, as by default, in convolutions."""
+    cudnn = torch.backends.cudnn
+    matmul = torch.backends.cuda.matmul
+    before = cudnn.allow_tf32, matmul.allow_tf32
+    cudnn.allow_tf32 = matmul.allow_tf32 = allowed
+    try:
+        yield
+    finally:
+        cudnn.allow_tf32, matmul.allow_tf32 = before
+
+
+@contextmanager
 def explained() -> Iterator[None]:
     try:
         yield

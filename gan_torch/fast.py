@@ -49,8 +49,10 @@ class Compiler:
 
     def __init__(self) -> None:
         self.pool: Any = None
+        self.can_record = True
 
     def __call__(self, module: nn.Module, fixed: Sequence[Any], examples: Sequence[Tensor]) -> Function:
+        """`module(*fixed, *inputs)` in the fastest form that works here: recorded, only compiled, or eager."""
         graph, tensors = traced(module, fixed, examples)
         kernels = torch.compile(graph, fullgraph=True, dynamic=False)
 
@@ -60,22 +62,34 @@ class Compiler:
 
         try:
             run(*examples)
-        except torch._dynamo.exc.BackendCompilerFailed as error:
-            say(f"Note: compiling failed, so this runs about three times slower. {str(error).strip().splitlines()[0]}")
+        except torch.OutOfMemoryError:
+            raise
+        except RuntimeError as error:  # The compiler's errors, a missing or unsuitable Triton among them.
+            say(f"Note: compiling failed, so this runs about three times slower. {_first_line(error)}")
             return functools.partial(module, *fixed)
-        return self._recorded(run, examples) if examples[0].is_cuda else run
+        if not (examples[0].is_cuda and self.can_record):
+            return run
+        try:
+            return self._recorded(run, examples)
+        except torch.OutOfMemoryError:
+            raise
+        except RuntimeError as error:
+            say(f"Note: recording a CUDA graph failed, so this runs somewhat slower. {_first_line(error)}")
+            self.can_record = False
+            _end_failed_recording()
+            return run
 
     def _recorded(self, run: Function, examples: Sequence[Tensor]) -> Function:
-        """One launch then replays all of the function's kernels."""
+        """One launch then replays all of the function's kernels. Each replay draws from the current seed."""
         slots = [example.clone() for example in examples]
-        stream, recording = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+        stream = torch.cuda.Stream()
+        recording = torch.cuda.CUDAGraph()
         stream.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(stream):
+        with torch.cuda.stream(stream):  # Also restores the stream after a failed recording, which PyTorch does not.
             for _ in range(WARM_UPS):
                 run(*slots)
-        torch.cuda.synchronize()
-        with torch.cuda.graph(recording, pool=self.pool, capture_error_mode="thread_local"):
-            result = run(*slots)
+            with torch.cuda.graph(recording, pool=self.pool, capture_error_mode="thread_local"):
+                result = run(*slots)
         self.pool = recording.pool()
 
         def replay(*inputs: Tensor) -> Tensor:
@@ -85,3 +99,13 @@ class Compiler:
             return result
 
         return replay
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0]
+
+
+def _end_failed_recording() -> None:
+    """The random generator refuses to draw until a recording has ended well."""
+    with torch.cuda.graph(torch.cuda.CUDAGraph()):
+        torch.zeros(1, device="cuda")

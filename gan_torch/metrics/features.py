@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from gan_torch.devices import best_device
+from gan_torch.devices import best_device, tf32
 from gan_torch.metrics import dinov2, inception
 from riceleaf_tools.util import hub
 from riceleaf_tools.util.errors import UserError, require
@@ -33,6 +33,7 @@ class Features:
     network: Callable[[Tensor], Tensor]
 
     @torch.no_grad()
+    @tf32(False)  # So that scores from a GPU compare with those from a CPU.
     def __call__(self, pictures: Sequence[np.ndarray], on_batch: Callable[[int], object] = int) -> np.ndarray:
         rows = []
         for start in range(0, len(pictures), BATCH):

@@ -57,7 +57,8 @@ class ResNet(nn.Module):
 
     def __init__(self, stages: int = 4) -> None:
         super().__init__()
-        weights = safetensors.torch.load_file(hub.weights(RESNET, "The GAN preset `plain` needs no download"))
+        stored = safetensors.torch.load_file(hub.weights(RESNET, "The GAN preset `plain` needs no download"))
+        weights = {name: tensor.float() for name, tensor in stored.items()}
         self.stem = _folded(weights, "conv1", "bn1", 2)
         self.stages = nn.ModuleList(
             nn.Sequential(*(Residual(weights, f"layer{stage + 1}.{block}") for block in (0, 1)))

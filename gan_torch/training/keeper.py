@@ -34,11 +34,15 @@ class Keeper:
         self.header, self.budget, self.best = header, budget, best
         self.share, self.judge = budget.share(header.step), snapshots.Judge(real, header.settings)
         self.recent: list[torch.Tensor] = []
+        self.setup = 0.0  # The part of a budget in minutes that went by before the first step had ended.
 
     def after_step(self, figures: torch.Tensor) -> float:
         """Returns the share of the run that is done."""
         header, before, self.share = self.header, self.share, self.budget.share(self.header.step)
-        rise = (self.share - CLASSES_FROM) / (CLASSES_BY - CLASSES_FROM)
+        if header.step == 1 and self.budget.steps is None and self.share < 1:
+            self.setup = self.share  # Compiling can take the whole time in which the classes should come in.
+        trained = (self.share - self.setup) / (1 - self.setup)
+        rise = (trained - CLASSES_FROM) / (CLASSES_BY - CLASSES_FROM)
         header.conditioning = float(np.clip(rise, header.conditioning, 1))
         self.recent.append(figures)
         if crosses(before, self.share, CURVE_POINTS):

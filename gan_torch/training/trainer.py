@@ -96,12 +96,13 @@ class Trainer:
         if self.device.type == "cuda":
             pixels, labels = (tensor.pin_memory().to(self.device, non_blocking=True) for tensor in (pixels, labels))
         parts = list(zip(pixels.split(self.part), labels.split(self.part), strict=True))
-        if not self.functions:
-            self._prepare(*parts[0], torch.ones([], device=self.device))
         figures = torch.zeros(len(FIGURES), device=self.device)
-        for number, (phase, every) in enumerate(self.schedule.items()):
-            if index % every == 0:
-                figures += self._learn(phase, parts, (index, number))
+        with devices.tf32(self.precision != torch.float32):
+            if not self.functions:
+                self._prepare(*parts[0], torch.ones([], device=self.device))
+            for number, (phase, every) in enumerate(self.schedule.items()):
+                if index % every == 0:
+                    figures += self._learn(phase, parts, (index, number))
         self._follow(index, dict(zip(FIGURES, figures, strict=True)))
         return figures
 
