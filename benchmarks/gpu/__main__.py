@@ -1,6 +1,4 @@
-"""python -m benchmarks.gpu pack PHOTOS --out KIT
-python -m benchmarks.gpu run KIT --out RESULTS [--part NAME]...
-"""
+"""python -m benchmarks.gpu [--kit KIT] [--out RESULTS] [--part NAME]..."""
 
 import json
 import sys
@@ -13,32 +11,20 @@ from benchmarks.gpu.harness import Setup
 from riceleaf_tools.util import files
 from riceleaf_tools.util.errors import clean_exit
 
-PATH = click.Path(path_type=Path)
 
-
-@click.group()
-def main() -> None:
-    """Check each GPU path against the CPU, time the networks, and train the GAN's gpu preset."""
-
-
-@main.command()
-@click.argument("photos", type=PATH)
-@click.option("--split", type=PATH, multiple=True, help="A CSV that names the training photos.")
-@click.option("--out", type=PATH, required=True)
-def pack(photos: Path, split: tuple[Path, ...], out: Path) -> None:
-    """Gather the training photos and the weights that `run` needs."""
-    kit.pack(photos, list(split), out)
-
-
-@main.command()
-@click.argument("folder", metavar="KIT", type=PATH)
-@click.option("--out", type=PATH, required=True, help="For results.json, which later parts add to, and the sheets.")
+@click.command(context_settings={"show_default": True})
+@click.option("--kit", "folder", type=kit.PATH, help="From benchmarks.gpu.kit. [default: drawn leaves, and downloads]")
+@click.option("--out", type=kit.PATH, default="runs/gpu", help="For the sheets and results.json, which parts add to.")
 @click.option("--part", "chosen", type=click.Choice(list(parts.PARTS)), multiple=True, help="[default: all]")
-@click.option("--minutes", type=float, default=8, show_default=True, help="Of the part `train`.")
+@click.option("--minutes", default=8.0, help="Of the part `train`.")
 @click.option("--rehearse", is_flag=True, help="On tiny networks, to try the benchmark itself on a CPU.")
-def run(folder: Path, out: Path, chosen: tuple[str, ...], minutes: float, rehearse: bool) -> None:
-    """Run the parts one after another. A part that fails does not stop the rest."""
-    kit.use_weights(folder)
+def main(folder: Path | None, out: Path, chosen: tuple[str, ...], minutes: float, rehearse: bool) -> None:
+    """Check each GPU path against the CPU, time the networks, and train the GAN's gpu preset.
+
+    A part that fails does not stop the rest.
+    """
+    if folder:
+        kit.use_weights(folder)
     path = out / "results.json"
     results = json.loads(path.read_text()) if path.exists() else {}
     for name in chosen or parts.PARTS:

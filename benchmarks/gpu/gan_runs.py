@@ -17,6 +17,7 @@ from gan_torch.sampling import export, streams
 from gan_torch.settings import PRESETS, Filter, Settings
 from gan_torch.training import job
 from gan_torch.training.trainer import Trainer
+from riceleaf_tools.data import demo_leaves
 from riceleaf_tools.util.progress import cores
 
 CLASSES = list("abcd")
@@ -79,7 +80,7 @@ def generation_speed(setup: Setup) -> Result:
         for _ in itertools.islice(batches, count):
             pass
 
-    draw(2)
+    draw(1)
     count = 1 if setup.tiny else 64
     return {"images_per_second": count * sampler.batch / harness.measure(draw, count)}
 
@@ -96,15 +97,17 @@ def export_speed(setup: Setup) -> Result:
         def write(count: int) -> None:
             export.generate(run, run / str(count), count, Filter(threshold=0, top_up=False))
 
-        write(4)
         count = 8 if setup.tiny else 1000
         return {"images_per_second": count / harness.measure(write, count)}
 
 
 def training(setup: Setup) -> Result:
-    """The `gpu` preset on the kit's photos. Its sheets are in `gan/` and `generated/`."""
+    """The `gpu` preset on the kit's photos, or else on drawn leaves. Its sheets are in `gan/` and `generated/`."""
+    folder = (setup.kit or setup.out) / kit.PHOTOS
+    if not setup.kit:
+        demo_leaves.write(folder, 12 if setup.tiny else 200)
     run = setup.out / "gan"
-    header = job.train(kit.photos(setup.kit), run, _settings("gpu", setup), minutes=setup.minutes)
+    header = job.train(kit.training_photos(folder), run, _settings("gpu", setup), minutes=setup.minutes)
     yields = export.generate(run, setup.out / "generated", 6 if setup.tiny else 180, Filter(top_up=False))
     passed = {got.name: {"tried": got.tried, "kept": got.kept, "near_copies": got.copies} for got in yields}
     return {"kimg": header.kimg, "seconds": header.seconds, "best": header.best, "filter": passed}

@@ -14,7 +14,7 @@ Result = dict[str, Any]
 @dataclass(frozen=True)
 class Setup:
     out: Path
-    kit: Path
+    kit: Path | None
     tiny: bool  # A rehearsal: the same code on networks that a CPU runs in seconds.
     minutes: float  # Of the part that trains.
 

@@ -1,9 +1,13 @@
-"""The photos and weights that the benchmark needs, in one small folder that can go to a machine without a network."""
+"""The photos and weights that the benchmark needs, in one small folder that can go to a machine without a network.
+
+python -m benchmarks.gpu.kit PHOTOS --out KIT
+"""
 
 import os
 import shutil
 from pathlib import Path
 
+import click
 import numpy as np
 import safetensors.numpy
 
@@ -11,18 +15,24 @@ from gan_torch.settings import RESNET
 from riceleaf_tools.data import dataset, splits
 from riceleaf_tools.data.dataset import Photo
 from riceleaf_tools.util import files, hub
+from riceleaf_tools.util.errors import clean_exit
 
+PATH = click.Path(path_type=Path)
 PHOTOS = "photos"
 WEIGHTS = "weights"  # Laid out as a Hugging Face cache.
 
 
-def pack(data: Path, split: list[Path], kit: Path) -> None:
+@click.command()
+@click.argument("data", metavar="PHOTOS", type=PATH)
+@click.option("--split", type=PATH, multiple=True, help="A CSV that names the training photos.")
+@click.option("--out", "kit", type=PATH, required=True)
+def pack(data: Path, split: tuple[Path, ...], kit: Path) -> None:
     """One copy of each training photo in class folders, and the discriminator's ResNet in float16."""
     found = dataset.load([data])
     splits.assign(found, split)
-    distinct = {photo.twin: photo for photo in reversed(found.real) if photo.split == "train" and photo.subject}
+    distinct = {photo.twin: photo for photo in reversed(found.real) if photo.split == "train" and photo.image_class}
     for photo in distinct.values():
-        folder = kit / PHOTOS / str(photo.subject)
+        folder = kit / PHOTOS / str(photo.image_class)
         folder.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(photo.path, folder / f"{photo.digest[:16]}{photo.path.suffix}")
 
@@ -39,9 +49,14 @@ def use_weights(kit: Path) -> None:
     os.environ["HF_HUB_OFFLINE"] = "1"
 
 
-def photos(kit: Path) -> list[Photo]:
-    found = dataset.load([kit / PHOTOS]).photos
+def training_photos(folder: Path) -> list[Photo]:
+    found = dataset.load([folder]).photos
     for number, photo in enumerate(found):
         photo.split = "train"
         photo.twin = number
     return found
+
+
+if __name__ == "__main__":
+    with clean_exit():
+        pack()
