@@ -105,7 +105,7 @@ def training(setup: Setup) -> Result:
     """The `gpu` preset on the kit's photos, or else on drawn leaves. Its sheets are in `gan/` and `generated/`."""
     folder = (setup.kit or setup.out) / kit.PHOTOS
     if not setup.kit:
-        demo_leaves.write(folder, 12 if setup.tiny else 200)
+        demo_leaves.write(folder, 4 if setup.tiny else 70)
     run = setup.out / "gan"
     header = job.train(kit.training_photos(folder), run, _settings("gpu", setup), minutes=setup.minutes)
     yields = export.generate(run, setup.out / "generated", 6 if setup.tiny else 180, Filter(top_up=False))
