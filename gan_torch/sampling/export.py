@@ -2,8 +2,7 @@
 
 import heapq
 import math
-from collections import deque
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -17,14 +16,17 @@ from gan_torch.sampling.streams import Sampler
 from gan_torch.settings import Filter
 from riceleaf_tools.data import provenance
 from riceleaf_tools.synthesis import synthetic
-from riceleaf_tools.util import files, folders, tables
-from riceleaf_tools.util.progress import bar
-from riceleaf_tools.vision import drawing, images
+from riceleaf_tools.util import tables
+from riceleaf_tools.util.progress import ahead, bar, cores
+from riceleaf_tools.vision import drawing
 from riceleaf_tools.vision.boxes import orient
 
-MANIFEST, SHEET, NEAREST = "manifest.csv", "kept_and_rejected.png", "nearest.png"
+MANIFEST = "manifest.csv"
+SHEET = "kept_and_rejected.png"
+NEAREST = "nearest.png"
 COLUMNS = ["file", "class", "truncation", "variance", "kept", "closeness"]
-SHOWN, SHOWN_CLASSES = 8, 12
+SHOWN = 8
+SHOWN_CLASSES = 12
 WAITING = 512  # Images that may wait to be written.
 
 
@@ -44,7 +46,9 @@ class Yield:
     closest: list[Sample] = field(default_factory=list, repr=False)
 
     def count(self, sample: Sample) -> None:
-        self.tried, self.kept, self.copies = self.tried + 1, self.kept + sample.kept, self.copies + sample.match.is_copy
+        self.tried += 1
+        self.kept += sample.kept
+        self.copies += sample.match.is_copy
         self.sharpest = max(self.sharpest, sample.variance)
         if len(self.examples[sample.kept]) < SHOWN:
             self.examples[sample.kept].append(replace(sample, pixels=sample.pixels.copy()))  # Not its whole batch.
@@ -54,43 +58,49 @@ class Yield:
 
     def shortfall(self) -> str:
         limits = f"above {self.low:.0f}" + (f" and up to {self.high:.0f}" if self.high < math.inf else "")
+        copies = f". {self.copies} were near copies of training pictures" if self.copies else ""
         return (
             f"{self.name}: only {self.kept} of the {self.wanted} wanted passed in {self.tried} tries. The filter keeps "
-            f"a Laplacian variance {limits}, and the sharpest had {self.sharpest:.0f}"
-            + f". {self.copies} were near copies of training pictures"
-            * bool(self.copies)
+            f"a Laplacian variance {limits}, and the sharpest had {self.sharpest:.0f}{copies}"
         )
 
 
 def generate(run: Path, out: Path, count: int, rules: Filter = Filter(), seed: int = 0) -> list[Yield]:
     """Write `count` images that pass, as far as a bounded number of tries gives them."""
-    (header, generator), real = checkpoint.load_generator(run), checkpoint.load_photos(run)
+    header, generator = checkpoint.load_generator(run)
+    real = checkpoint.load_photos(run)
     synthetic.check_folders(header.classes, run)
     screen = Screen(Sampler(generator, count), real, rules.or_preset(header.settings))
-    mark = {"generator": provenance.record(out, real.digests)} | ({"lesion": True} if header.settings.lesions else {})
+    yields = [
+        Yield(name, len(range(label, count, len(header.classes))), *screen.limits(label))
+        for label, name in enumerate(header.classes)
+    ]
 
-    def store(sample: Sample, name: str, number: int) -> list[Any]:
-        if file := synthetic.file_name(name, number, sample.pixels) if sample.kept else "":
-            files.write(out / file, images.png(sample.pixels, {"class": name, **mark}))
-        figures = round(sample.variance, 2), int(sample.kept), round(sample.match.closeness, 3)
-        return [file, name, sample.truncation, *figures]
+    def tries() -> Iterator[tuple[Sample, str, int]]:
+        with bar("Generating", total=count) as shown:
+            for label, got in enumerate(yields):
+                for sample in screen.tries(label, got.wanted, seed):
+                    got.count(sample)
+                    shown.update(sample.kept or not rules.top_up)
+                    yield sample, got.name, got.kept
 
-    yields, rows, waiting = [], [], deque[Future[list[Any]]]()
-    with folders.unfinished(out), bar("Generating", total=count) as shown, ThreadPoolExecutor() as pool:
-        for label, name in enumerate(header.classes):
-            yields.append(got := Yield(name, len(range(label, count, len(header.classes))), *screen.limits(label)))
-            for sample in screen.tries(label, got.wanted, seed):
-                got.count(sample)
-                waiting.append(pool.submit(store, sample, name, got.kept))
-                if len(waiting) > WAITING:
-                    rows.append(waiting.popleft().result())
-                shown.update(sample.kept or not rules.top_up)
-        rows += [row.result() for row in waiting]
+    with synthetic.replacing(out, "gan generate", [MANIFEST, SHEET, NEAREST]) as image_set:
+        mark: dict[str, Any] = {"generator": provenance.record(out, real.digests)}
+        if header.settings.lesions:
+            mark["lesion"] = True
 
-        synthetic.remove_earlier(out, {row[0] for row in rows})
-    tables.write_csv(out / MANIFEST, COLUMNS, rows)
-    drawing.save_sheet(out / SHEET, _kept_and_rejected(yields[:SHOWN_CLASSES]))
-    drawing.save_sheet(out / NEAREST, _beside_originals(yields[:SHOWN_CLASSES], screen.originals))
+        def store(tried: tuple[Sample, str, int]) -> list[Any]:
+            sample, name, number = tried
+            file = ""
+            if sample.kept:
+                file = image_set.save(name, number, sample.pixels, {"class": name, **mark}).relative_to(out).as_posix()
+            figures = round(sample.variance, 2), int(sample.kept), round(sample.match.closeness, 3)
+            return [file, name, sample.truncation, *figures]
+
+        rows = list(ahead(store, tries(), cores(), WAITING))
+        tables.write_csv(out / MANIFEST, COLUMNS, rows)
+        drawing.save_sheet(out / SHEET, _kept_and_rejected(yields[:SHOWN_CLASSES]))
+        drawing.save_sheet(out / NEAREST, _beside_originals(yields[:SHOWN_CLASSES], screen.originals))
     return yields
 
 

@@ -97,11 +97,11 @@ def blend(source: "DataOptions", out: Path, count: int, lesions: Path | None) ->
     """
     from riceleaf_tools.data import splits
     from riceleaf_tools.synthesis import pasting
-    from riceleaf_tools.util import folders
+    from riceleaf_tools.util import folders, ownership
 
     folders.check_output(out, (lesions,) if lesions else ())
     data = splits.load(out, source)
-    with folders.held(out):
+    with ownership.writing(out, "blend"):
         splits.keep(data, out, source)
         written = pasting.write(data.photos, out, count, lesions, source.seed)
     if written.total() < count:
@@ -119,14 +119,20 @@ def blend(source: "DataOptions", out: Path, count: int, lesions: Path | None) ->
 def filter_(folder: Path, out: Path, threshold: float, skip_bad: bool) -> None:
     """Copy the images in DIR that pass the blur filter.
 
-    Any VOC XML beside them comes along.
+    Their labels come along, in whatever format they are.
     """
     from riceleaf_tools.synthesis import blur_filter
     from riceleaf_tools.util import folders
 
     folders.check_output(out, (folder,))
-    kept, total = blur_filter.sift(folder, out, threshold, skip_bad)
-    click.echo(f"Kept {kept} of {total} images. See {out / blur_filter.SHEET}")
+    result = blur_filter.copy_sharp(folder, out, threshold, skip_bad)
+    for paths, what in (
+        (result.edited, "file(s) that a person has changed were not copied again"),
+        (result.others, "other image(s) stay, since a person has labelled, changed or added them"),
+    ):
+        if paths:
+            click.echo(f"Note: {len(paths)} {what}, such as {paths[0]}", err=True)
+    click.echo(f"Kept {result.kept} of {result.total} images. See {out / blur_filter.SHEET}")
 
 
 @click.command()

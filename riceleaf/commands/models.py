@@ -1,4 +1,4 @@
-"""Commands that train a detector, score it, or label with it."""
+"""Commands that train a detector or score it."""
 
 import shlex
 from pathlib import Path
@@ -64,22 +64,3 @@ def evaluate(model: Path, source: "DataOptions", on: str, out: Path | None) -> N
     with folders.held(out):
         result.save(out)
     click.echo(f"{result.table()}\nCurves, confusion matrices and examples are in {out}")
-
-
-@click.command()
-@click.argument("folder", metavar="DIR", type=options.PATH)
-@options.model
-@options.min_score
-@options.skip_bad
-def label(folder: Path, model: Path, min_score: float | None, skip_bad: bool) -> None:
-    """Propose boxes as unverified VOC XML beside each image. A person's labels are never replaced."""
-    from detect_tf import models
-    from riceleaf.tasks import labelling
-    from riceleaf_tools.data import dataset
-    from riceleaf_tools.util import folders
-
-    photos, detector = dataset.load([folder], skip_bad=skip_bad).photos, models.load(model)
-    with folders.held(folder, is_data=True):
-        counts = labelling.label(folder, photos, detector, min_score)
-    click.echo(f"Images: {labelling.describe(counts)}")
-    click.echo(f"To review them, the most doubtful first: riceleaf annotate {shlex.quote(str(folder))}")

@@ -9,6 +9,7 @@ from labelImg import labelImg
 from libs import constants
 from PyQt5 import QtGui, QtWidgets
 
+from riceleaf.tasks import labelling
 from riceleaf_tools.data import dataset
 from riceleaf_tools.formats import labels, voc
 from riceleaf_tools.util import files
@@ -35,8 +36,9 @@ for _owner in (QtWidgets.QAbstractSlider, QtWidgets.QSpinBox):
 
 
 def queue(data: dataset.Dataset) -> list[dataset.Photo]:
-    """Proposals, the most doubtful first; then unlabelled photos; then those that people have done."""
-    return sorted(data.photos, key=lambda p: (0, -p.proposal.doubt) if p.proposal else (1 + bool(p.label_file), 0))
+    """Proposals, the most useful first; then unlabelled photos; then those that people have done."""
+    others = [photo for photo in data.photos if not photo.proposal]
+    return labelling.by_usefulness(data.photos) + sorted(others, key=lambda photo: bool(photo.label_file))
 
 
 def destinations(data: dataset.Dataset) -> dict[dataset.Photo, Path]:

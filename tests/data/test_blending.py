@@ -106,9 +106,9 @@ def test_every_lesion_in_a_written_photo_has_a_box_and_every_box_a_lesion(spotte
 def test_a_class_without_blended_lesions_keeps_its_share(spotted):
     train = [photo for photo in spotted.photos if photo.split == "train"]
     blended = 3 * [photo for photo in train if photo.image_class == "spot"]
-    repeated = pasting.makeweights(spotted.photos, blended)
+    repeated = pasting.balancing_repeats(spotted.photos, blended)
     assert Counter(repeated) == {photo: 3 for photo in train if photo.image_class == "blight"}
-    assert pasting.makeweights(spotted.photos, train) == pasting.makeweights(spotted.photos, []) == []
+    assert pasting.balancing_repeats(spotted.photos, train) == pasting.balancing_repeats(spotted.photos, []) == []
 
 
 def test_a_large_photo_is_shrunk_with_its_boxes(tmp_path):

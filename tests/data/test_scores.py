@@ -108,12 +108,13 @@ def test_filter_copies_sharp_images_and_never_overwrites_an_edit(tmp_path):
     assert [(row["file"], row["kept"]) for row in rows] == [("x/sharp.png", "1"), ("x/soft.png", "0")]
     grey = cv2.cvtColor(cv2.imread(str(sharp)), cv2.COLOR_BGR2GRAY)
     assert float(rows[0]["variance"]) == pytest.approx(cv2.Laplacian(grey, cv2.CV_64F).var(), abs=1e-3)
-    assert sorted(path.name for path in (out / "x").iterdir()) == ["sharp.png", "sharp.xml"]
+    assert sorted(path.name for path in (out / "x").glob("[!.]*")) == ["sharp.png", "sharp.xml"]
 
     (out / "x/sharp.xml").write_text("corrected")
-    assert "sharp.xml" in riceleaf("filter", source, "--out", out, fails=True).stderr
+    assert "sharp.xml" in riceleaf("filter", source, "--out", out).stderr
     riceleaf("filter", source, "--out", out, "--threshold", 1e9)
-    assert {path.name: path.read_text() for path in (out / "x").iterdir()} == {"sharp.xml": "corrected"}
+    assert (out / "x/sharp.xml").read_text() == "corrected"
+    assert (out / "x/sharp.png").read_bytes() == sharp.read_bytes()
 
 
 def test_filter_deletes_nothing_from_a_folder_of_the_users(tmp_path):

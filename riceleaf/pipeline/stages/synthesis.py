@@ -87,7 +87,7 @@ def label(plan: Plan, part: str, name: str) -> None:
         splits = order.split(usable, plan.seed)
         usable = splits["train"]
         records.write(RECORDS / f"{name}_test.record", splits["test"], known)
-    extra = usable + (pasting.makeweights(real, usable) if source.lesions else [])
+    extra = usable + (pasting.balancing_repeats(real, usable) if source.lesions else [])
     records.write(RECORDS / f"{name}.record", extra, known)
     note_record(RECORDS / f"{name}.record", len(extra))
     say(f"Synthetic images: {labelling.describe(outcomes)}")

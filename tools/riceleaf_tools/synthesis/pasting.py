@@ -3,27 +3,28 @@
 import functools
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from riceleaf_tools.data import classes, fingerprints, provenance
+from riceleaf_tools.data import classes, fingerprints, proposals, provenance
 from riceleaf_tools.data.dataset import Photo
-from riceleaf_tools.formats import voc
 from riceleaf_tools.formats.labels import Proposal
 from riceleaf_tools.synthesis import lesions, synthetic
 from riceleaf_tools.synthesis.blending import Canvas, look
-from riceleaf_tools.util import files, folders
+from riceleaf_tools.util import folders
 from riceleaf_tools.util.errors import UserError
 from riceleaf_tools.util.progress import in_threads, say
 from riceleaf_tools.vision import drawing, images
 from riceleaf_tools.vision.boxes import Boxes
 
 SHEET = "real_and_blended.png"
-REAL_SIDE, REAL_STOCK = 96, 2000
-MOST_NEW, TRIES = 6, 8  # Lesions a photo, and patches tried for each.
+REAL_SIDE = 96
+REAL_STOCK = 2000
+MOST_NEW = 6  # Lesions a photo.
+TRIES = 8  # Patches tried for each.
 ALIKE = 0.1  # A new lesion is drawn from this share of its class: those most like one of the photo's own.
 SHOWN = 12
 
@@ -47,16 +48,18 @@ class Stock:
 
     @staticmethod
     def generated(folder: Path) -> "Stock":
-        patches, makers = defaultdict[str, list[np.ndarray]](list), {}
+        patches = defaultdict[str, list[np.ndarray]](list)
+        makers = {}
         paths = [path for path in folders.walk(folder) if images.is_photo(path)]
         for path, picture in zip(paths, in_threads("Reading lesions", images.read, paths), strict=True):
             if picture.mark.get("lesion"):
-                patches[picture.mark["class"]] += [picture.pixels] * lesions.is_on_leaf(picture.pixels)
+                if lesions.is_on_leaf(picture.pixels):
+                    patches[picture.mark["class"]].append(picture.pixels)
                 makers[picture.mark["generator"]] = path
             elif not picture.mark.get("sheet"):
                 raise UserError(f"{path}: not a lesion from a GAN that was trained with `--preset lesions`")
         return Stock(
-            {name: some for name, some in patches.items() if some},
+            dict(patches),
             [digest for key, path in makers.items() for digest in provenance.seen(key, path)],
         )
 
@@ -73,9 +76,12 @@ def add_lesions(photo: Photo, spots: Boxes, stock: Stock, rng: np.random.Generat
     """New lesions take the classes and about the sizes of the photo's own, so its disease and distance stay true."""
     assert photo.boxes
     pixels, (old, spots) = lesions.read(photo, photo.boxes, spots)
-    canvas, sites, models = Canvas(pixels, old, spots), [], []
+    canvas = Canvas(pixels, old, spots)
+    sites = []
+    models = []
     for model in rng.integers(len(spots), size=rng.integers(2, MOST_NEW + 1)):
-        xyxy, name = spots.xyxy[model], spots.names[model]
+        xyxy = spots.xyxy[model]
+        name = spots.names[model]
         own = lesions.cut(pixels, xyxy, REAL_SIDE)
         for attempt in range(TRIES):  # Smaller each time, in case room is what is lacking.
             sides = (xyxy[2:] - xyxy[:2]) * rng.uniform(0.9, 1.15, 2) * (1 - 0.4 * attempt / TRIES)
@@ -92,61 +98,93 @@ def write(
 ) -> Counter[str]:
     """Write up to `count` labelled photos with the lesions in `generated`, or else real ones. Counts them by class."""
     found = lesions.find(candidates)
+    stock = _stock(candidates, found, generated)
+    hosts = _hosts(found, stock)
+    if not hosts:
+        say(f"Note: {generated} holds no lesion on leaf tissue of a class that these photos have")
+    host_classes = sorted(set(map(_class_of, hosts)))
+    synthetic.check_folders(host_classes, out)
+
+    written = Counter[str]()
+    examples: dict[str, list[Blended]] = {name: [] for name in host_classes[:SHOWN]}
+    with synthetic.replacing(out, "blend", [SHEET]) as image_set:
+        key = provenance.record(out, [*stock.seen, *fingerprints.identities(hosts)])
+
+        def blend(number: int, photo: Photo) -> Blended:
+            made = add_lesions(photo, hosts[photo], stock, np.random.default_rng([seed, number]))
+            if len(made.new):
+                _save(image_set, made, _class_of(photo), number, key)
+            return made
+
+        for photo, made in _in_rounds(blend, list(hosts), count, seed):
+            name = _class_of(photo)
+            written[name] += 1
+            if name in examples and len(examples[name]) < SHOWN:
+                examples[name].append(made)
+        drawing.save_sheet(out / SHEET, _sheet({name: some for name, some in examples.items() if some}))
+    if left := sorted({_class_of(photo) for photo in candidates if photo.boxes} - {"", *written}):
+        say(f"Note: no photo of {', '.join(left)} got a lesion: their boxes are large or few, or the leaf has no room")
+    return written
+
+
+def _class_of(photo: Photo) -> str:
+    return photo.image_class or ""
+
+
+def _stock(candidates: Sequence[Photo], found: dict[Photo, Boxes], generated: Path | None) -> Stock:
+    """The lesions to blend, under the photos' own spelling of their classes."""
     stock = Stock.generated(generated) if generated else Stock.real(found)
     if not found or not (generated or stock.patches):
         raise UserError(f"{candidates[0].root}: {lesions.TOO_FEW}")
     if generated:
         provenance.refuse_held_out(stock.seen, candidates, f"{generated} was generated")
     spelling = classes.known_as(stock.patches, {name for boxes in found.values() for name in boxes.names})
-    stock = Stock({spelling[name]: some for name, some in stock.patches.items() if name in spelling}, stock.seen)
-    hosts = {p: kept for p, boxes in found.items() if len(kept := boxes[np.isin(boxes.names, list(stock.patches))])}
-    if not hosts:
-        say(f"Note: {generated} holds no lesion on leaf tissue of a class that these photos have")
-    synthetic.check_folders(sorted({photo.image_class or "" for photo in hosts}), out)
-    key = provenance.record(out, [*stock.seen, *fingerprints.identities(hosts)])
-
-    def make(job: tuple[int, Photo]) -> tuple[str, Blended] | None:
-        number, photo = job
-        made = add_lesions(photo, hosts[photo], stock, np.random.default_rng([seed, number]))
-        if not len(made.new):
-            return None
-        file = synthetic.file_name(photo.image_class or "", number, made.pixels)
-        files.write(path := out / file, images.png(made.pixels, {"class": photo.image_class, "generator": key}))
-        if not voc.is_persons(xml := path.with_suffix(".xml")):
-            boxes = Boxes.join([made.old, made.new])
-            files.write(xml, voc.dumps(path, images.size_of(made.pixels), boxes, Proposal(0, True, key)))
-        return file, made
-
-    waiting, number = [list(hosts)[index] for index in np.random.default_rng(seed).permutation(len(hosts))], 1
-    written: dict[str, str] = {}
-    examples: dict[str, list[Blended]] = {name: [] for name in sorted({p.image_class or "" for p in hosts})[:SHOWN]}
-    with folders.unfinished(out):
-        while waiting and len(written) < count:  # In rounds, without the photos that had no room in the last.
-            jobs = list(enumerate((waiting[i % len(waiting)] for i in range(count - len(written))), number))
-            waiting, number = waiting[len(jobs) :], number + len(jobs)
-            for (_, photo), result in zip(jobs, in_threads("Blending", make, jobs), strict=True):
-                if result:
-                    waiting.append(photo)
-                    written[result[0]] = name = photo.image_class or ""
-                    if name in examples and len(examples[name]) < SHOWN:
-                        examples[name].append(result[1])
-        synthetic.remove_earlier(out, set(written))
-    drawing.save_sheet(out / SHEET, _sheet({name: some for name, some in examples.items() if some}))
-    if left := sorted({p.image_class for p in candidates if p.boxes and p.image_class} - set(written.values())):
-        say(f"Note: no photo of {', '.join(left)} got a lesion: their boxes are large or few, or the leaf has no room")
-    return Counter(written.values())
+    return Stock({spelling[name]: some for name, some in stock.patches.items() if name in spelling}, stock.seen)
 
 
-def makeweights(real: Sequence[Photo], blended: Sequence[Photo]) -> list[Photo]:
+def _hosts(found: dict[Photo, Boxes], stock: Stock) -> dict[Photo, Boxes]:
+    """The photos that have lesions of a class in `stock`, with those lesions."""
+    in_stock = {photo: boxes[np.isin(boxes.names, list(stock.patches))] for photo, boxes in found.items()}
+    return {photo: boxes for photo, boxes in in_stock.items() if len(boxes)}
+
+
+def _in_rounds(
+    blend: Callable[[int, Photo], Blended], hosts: list[Photo], count: int, seed: int
+) -> Iterator[tuple[Photo, Blended]]:
+    """Up to `count` photos with new lesions. The hosts take turns, and one that had no room drops out."""
+    waiting = [hosts[index] for index in np.random.default_rng(seed).permutation(len(hosts))]
+    first_number = 1
+    while waiting and count:
+        chosen = list(itertools.islice(itertools.cycle(waiting), count))
+        waiting = waiting[len(chosen) :]
+        results = in_threads("Blending", lambda job: blend(*job), list(enumerate(chosen, first_number)))
+        first_number += len(chosen)
+        for photo, made in zip(chosen, results, strict=True):
+            if len(made.new):
+                waiting.append(photo)
+                count -= 1
+                yield photo, made
+
+
+def _save(image_set: synthetic.ImageSet, made: Blended, name: str, number: int, key: str) -> None:
+    path = image_set.save(name, number, made.pixels, {"class": name, "generator": key})
+    boxes = Boxes.join([made.old, made.new])
+    size = images.size_of(made.pixels)
+    proposals.write(image_set.output, path.with_suffix(".xml"), path, size, boxes, Proposal(0, True, key))
+
+
+def balancing_repeats(real: Sequence[Photo], blended: Sequence[Photo]) -> list[Photo]:
     """Training photos of the classes that got no lesion, as many as keep their share once `blended` are added."""
-    train, served = [p for p in real if p.split == "train" and p.boxes is not None], {p.image_class for p in blended}
+    train = [photo for photo in real if photo.split == "train" and photo.boxes is not None]
+    served = {photo.image_class for photo in blended}
     others = sorted((photo for photo in train if photo.image_class not in served), key=lambda photo: photo.digest)
     count = round(len(others) * len(blended) / max(len(train) - len(others), 1))
     return list(itertools.islice(itertools.cycle(others), count))
 
 
 def _close_up(pixels: np.ndarray, box: Boxes, side: int = 96) -> np.ndarray:
-    centre, reach = box.xyxy.reshape(2, 2).mean(0), 0.7 * (box.xyxy[0, 2:] - box.xyxy[0, :2]).max()
+    centre = box.xyxy.reshape(2, 2).mean(0)
+    reach = 0.7 * (box.xyxy[0, 2:] - box.xyxy[0, :2]).max()
     frame = np.concatenate([centre - reach, centre + reach])
     outer = lesions.with_rim(frame)
     inside = box.moved(box.xyxy - np.tile(outer[:2], 2)).resized(outer[2:] - outer[:2], (side, side))

@@ -77,6 +77,18 @@ class Output:
         digests = {digest for _, digest in self._versions(path)}
         return bool(digests) and path.is_file() and _digest(path) not in digests
 
+    def is_recorded(self, path: Path) -> bool:
+        """Whether any command wrote `path`, whatever has become of it."""
+        return bool(self._versions(path))
+
+    def may_be_from_first_release(self, path: Path) -> bool:
+        """It kept no ledger, so nobody knows whether its files were changed: they are set aside, never replaced."""
+        if not path.is_file() or self._inside(path) is None or self.is_recorded(path):
+            return False
+        marks = (folder / folders.OUTPUT_MARK for folder in path.resolve().parents)
+        nearest = next(filter(Path.exists, marks), None)
+        return nearest is not None and files.holds(nearest, b"")
+
     def written(self, nested_too: bool = False) -> list[Path]:
         """The files that this command wrote here, changed or not. `nested_too` looks in other output folders inside."""
         found = list(self.elsewhere)
@@ -97,7 +109,7 @@ class Output:
     def check(self, *paths: Path) -> None:
         """Refuse now, before the long work, if any of `paths` could not be replaced afterwards."""
         in_the_way = [path for path in paths if path.exists() and not self.is_ours(path)]
-        self._refuse([path for path in in_the_way if not self._may_be_from_first_release(path)])
+        self._refuse([path for path in in_the_way if not self.may_be_from_first_release(path)])
 
     def adopt(self, *paths: Path) -> None:
         """Take over files whose content proves them ours, such as the checkpoint that is being resumed."""
@@ -166,15 +178,7 @@ class Output:
         return any(command == self.command for command, _ in self._versions(path))
 
     def _is_foreign(self, path: Path) -> bool:
-        return path.exists() and not self._wrote(path) and not self._may_be_from_first_release(path)
-
-    def _may_be_from_first_release(self, path: Path) -> bool:
-        """It kept no ledger, so nobody knows whether its files were changed: they are set aside, never replaced."""
-        if not path.is_file() or self._inside(path) is None or self._versions(path):
-            return False
-        marks = (folder / folders.OUTPUT_MARK for folder in path.resolve().parents)
-        nearest = next(filter(Path.exists, marks), None)
-        return nearest is not None and files.holds(nearest, b"")
+        return path.exists() and not self._wrote(path) and not self.may_be_from_first_release(path)
 
     def _refuse(self, paths: list[Path]) -> None:
         reasons = {True: "has changed since it was written", False: "is not this command's own"}
