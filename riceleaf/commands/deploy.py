@@ -24,7 +24,14 @@ def serve(model: Path | None, host: str, port: int, certificate: Path | None, ke
     from riceleaf import loading
     from riceleaf.web import server
 
-    server.serve(loading.load(model), host, port, certificate, key)
+    server.serve(
+        loading.load(model),
+        host,
+        port,
+        certificate,
+        key,
+        lambda address: click.echo(f"Open {address} . Ctrl-C stops it"),
+    )
 
 
 @click.command()

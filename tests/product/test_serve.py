@@ -1,20 +1,16 @@
-"""The JSON API, and the page in a real browser."""
+"""The JSON API of `serve`."""
 
-import json
-import shutil
-import socket
+import mimetypes
 import subprocess
 import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import httpx
-import numpy as np
 import pytest
-import uvicorn
-from helpers import read_csv, riceleaf, save
+from browsing import serving
+from helpers import riceleaf
 from spots import BLUE, RED, picture, searcher
 
 from riceleaf.web import server
@@ -24,21 +20,9 @@ from riceleaf_tools.vision import images
 ILL = picture(256, 128, (RED, 20, 10, 60, 40), (BLUE, 100, 50, 120, 70))
 
 
-@contextmanager
-def serving(model, **options):
-    listener = socket.create_server(("127.0.0.1", 0))
-    running = uvicorn.Server(uvicorn.Config(server.application(model, **options), log_level="error"))
-    (thread := threading.Thread(target=running.run, args=([listener],))).start()
-    try:
-        yield f"http://127.0.0.1:{listener.getsockname()[1]}"
-    finally:
-        running.should_exit = True
-        thread.join()
-
-
 @pytest.fixture(scope="module")
 def address():
-    with serving(Model(searcher(["<b>x</b>", "=1+1"]))) as found:
+    with serving(server.application(Model(searcher(["<b>x</b>", "=1+1"])))) as found:
         yield found
 
 
@@ -51,6 +35,29 @@ def test_the_api_gives_boxes_counts_and_a_diagnosis(address):
     assert (answer["diagnosis"], answer["counts"], answer["width"]) == ("<b>x</b>", {"<b>x</b>": 1, "=1+1": 1}, 256)
     assert answer["boxes"][0] == {"class": "<b>x</b>", "score": 0.9, "xmin": 20, "ymin": 10, "xmax": 60, "ymax": 40}
     assert post(address, images.png(ILL), "?min_score=0.95").json()["diagnosis"] is None
+
+
+def test_candidates_reach_below_the_threshold(address):
+    answer = post(address, images.png(ILL), "?min_score=0.7&candidates=true").json()
+    assert [box["score"] for box in answer["boxes"]] == [0.9]
+    assert [box["score"] for box in answer["candidates"]] == [0.9, 0.6]
+
+
+def test_each_of_several_files_is_answered_in_order(address):
+    blue = picture(64, 64, (BLUE, 10, 10, 30, 30))
+    contents = {"a.png": images.png(ILL), "b.png": b"", "c.png": images.png(blue)}
+    first, second, third = httpx.post(
+        f"{address}/detect", files=[("file", pair) for pair in contents.items()], trust_env=False, timeout=60
+    ).json()
+    assert first == post(address, contents["a.png"]).json() | {"file": "a.png"}
+    assert second == {"file": "b.png", "error": "b.png: the file is empty"}
+    assert (third["file"], third["diagnosis"]) == ("c.png", "=1+1")
+
+
+def test_scripts_keep_their_type_whatever_the_system_says():
+    mimetypes.add_type("text/plain", ".js")  # As Windows' registry often does.
+    with serving(server.application(Model(searcher()))) as address:
+        assert httpx.get(f"{address}/page.js", trust_env=False).headers["content-type"].startswith("text/javascript")
 
 
 def test_bad_uploads_are_refused_with_their_cause(address, monkeypatch):
@@ -79,7 +86,7 @@ def test_bad_uploads_are_refused_with_their_cause(address, monkeypatch):
 def test_a_full_queue_answers_503_and_then_recovers():
     model, release = searcher(), threading.Event()
     predict, model.predict = model.predict, lambda batch: release.wait(30) and predict(batch)
-    with serving(Model(model), queue=2) as address, ThreadPoolExecutor(5) as pool:
+    with serving(server.application(Model(model), queue=2)) as address, ThreadPoolExecutor(5) as pool:
         answers = [pool.submit(post, address, images.png(ILL)) for _ in range(5)]
         deadline = time.monotonic() + 30
         while sum(answer.done() for answer in answers) < 3 and time.monotonic() < deadline:
@@ -101,75 +108,3 @@ def test_the_command_serves_the_shipped_model_on_loopback():
             assert "Try another --port" in riceleaf("serve", "--port", address.rpartition(":")[2], fails=True).stderr
         finally:
             job.kill()
-
-
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    playwright = pytest.importorskip("playwright.sync_api")
-    if not (program := shutil.which("chromium")):
-        pytest.skip("needs chromium")
-    (film := tmp_path_factory.mktemp("camera") / "leaf.mjpeg").write_bytes(
-        images.jpeg(picture(320, 240, (BLUE, 90, 60, 170, 140))) * 5
-    )
-    flags = [
-        "--use-fake-ui-for-media-stream",
-        "--use-fake-device-for-media-stream",
-        f"--use-file-for-fake-video-capture={film}",
-    ]
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=program, args=[*flags, "--disable-quic"])
-
-
-@pytest.mark.parametrize("width", [360, 1280])
-def test_the_page(browser, address, tmp_path, width):
-    from playwright.sync_api import expect
-
-    page, asked, errors = (
-        browser.new_page(viewport={"width": width, "height": 740}, is_mobile=width < 500, has_touch=width < 500),
-        [],
-        [],
-    )
-    page.on("request", lambda request: asked.append(request.url))
-    page.on("pageerror", lambda error: errors.append(error))
-    page.goto(address)
-    expect(page.locator("#classes")).to_have_text("<b>x</b>, =1+1")
-    assert page.locator("#take").is_visible() == (width < 500)
-
-    page.set_input_files("#file", save(tmp_path / "=2+2 <i>.png", ILL))
-    expect(page.locator("#diagnosis")).to_have_text("<b>x</b>")
-    expect(page.locator("#counts li")).to_have_text(["1 × <b>x</b>", "1 × =1+1"])
-    assert page.locator("b, i").count() == 0
-    assert page.evaluate("document.documentElement.scrollWidth") <= width
-    saved = {}
-    for kind in ("csv", "json", "picture"):
-        with page.expect_download() as download:
-            page.click(f"#save-{kind}")
-        download.value.save_as(saved.setdefault(kind, tmp_path / kind))
-    assert [(row["file"], row["class"]) for row in read_csv(saved["csv"])] == [
-        ("'=2+2 <i>.png", name) for name in ("<b>x</b>", "'=1+1")
-    ]
-    assert json.loads(saved["json"].read_text())["boxes"] == post(address, images.png(ILL)).json()["boxes"]
-    drawn = images.resize(images.read(saved["picture"]).pixels, 256, 128).astype(int)
-    changed = np.abs(drawn - ILL).max(2) > 60
-    assert (changed[49:51, 102:118].any(0).all(), changed[80:].any()) == (True, False)
-
-    page.fill("#threshold", "0.7")
-    expect(page.locator("#counts li")).to_have_count(1)
-    page.fill("#threshold", "0.95")
-    expect(page.locator("#diagnosis")).to_have_text("Nothing found")
-    expect(page.locator("#confidence")).to_contain_text("does not mean")
-
-    page.fill("#threshold", "0.5")
-    dropped = page.evaluate_handle(
-        "() => { const t = new DataTransfer(); t.items.add(new File(['no'], '<b>y.jpg')); return t }"
-    )
-    page.dispatch_event("#view", "drop", {"dataTransfer": dropped})
-    expect(page.locator("#status")).to_have_text("<b>y.jpg: not a photo in a known format")
-    expect(page.locator("#result")).to_be_hidden()  # The last photo's diagnosis is not this one's.
-
-    page.click("#live")
-    expect(page.locator("#diagnosis")).to_have_text("=1+1", timeout=30_000)
-    page.click("#live")
-    expect(page.locator("#live")).to_have_text("Live camera")
-    assert not errors
-    assert all(url.startswith((address, "data:", "blob:")) for url in asked)

@@ -1,152 +1,156 @@
-// The server sends every box down to the slider's lowest score, so moving the slider needs no request.
-// Names are only ever set as textContent.
-const $ = (id) => document.getElementById(id);
-const LEAST_WIDTH = 800; // Small photos are drawn larger, so that lines and scores stay sharp.
-const model = await (await fetch("model")).json();
-let latest = null; // { picture, result }
-let camera = null;
-let turn = 0; // Only the newest request may show its answer.
+// Joins the parts: photos come in, wait in a batch, go to the back end, and end in the list.
+import * as answer from "./answer.js";
+import * as backend from "./backend.js";
+import { hideTrouble, hideWork, showTrouble, showWork } from "./banners.js";
+import { Batch } from "./batch.js";
+import { watch } from "./camera.js";
+import { chosen, dropped } from "./choosing.js";
+import { Failure } from "./failure.js";
+import { List } from "./list.js";
+import { thumbnail } from "./picture.js";
+import { direction, language, text } from "./text.js";
+import { $, about, bullets } from "./words.js";
 
-$("classes").textContent = model.classes.map(spaced).join(", ");
-$("threshold").value = model.min_score;
+const list = new List(openAndScroll, answer.hide);
+const batch = new Batch(takePhoto, () => answer.isShowing() || open(newest));
+const unanswered = new WeakMap(); // The photo of each entry that got no answer, for another try.
+let newest = null;
+let connecting = null; // A promise of the model's description.
+let reportConnecting = null; // Whoever last began to wait for it hears how it is going.
+let camera = null; // An AbortController, while the camera runs.
 
-function spaced(name) {
-  return name.replaceAll("_", " ");
+function connect(report) {
+  reportConnecting = report;
+  connecting ??= backend.connect((...news) => reportConnecting(...news)).then(describe, (error) => {
+    connecting = null;
+    throw error;
+  });
+  return connecting;
 }
 
-async function detect(file, name, preview) {
-  const body = new FormData();
-  body.append("file", file, name);
-  const response = await fetch(`detect?min_score=${$("threshold").min}&preview=${preview}`, { method: "POST", body });
-  const answer = await response.json();
-  if (!response.ok) throw Object.assign(new Error(answer.detail), { busy: response.status === 503 });
-  return answer;
+function describe(model) {
+  $("classes").textContent = model.classes.map((name) => about(name).name).join(", ");
+  $("scope").hidden = false;
+  $("readiness").textContent = model.readiness ?? "";
+  return { colours: model.colours, min_score: model.min_score };
 }
 
-function atThreshold() {
-  const boxes = latest.result.boxes.filter((box) => box.score >= $("threshold").valueAsNumber);
-  const counts = Object.create(null);
-  for (const box of boxes) counts[box.class] = (counts[box.class] ?? 0) + 1;
-  return { ...latest.result, ...(boxes.length ? {} : { diagnosis: null, confidence: null }), counts, boxes };
+async function start() {
+  const isIdle = () => !batch.waiting.length && !camera;
+  showWork(text.loading);
+  try {
+    await connect(showWork);
+  } catch (error) {
+    if (isIdle()) showTrouble(Failure.from(error).message, start);
+  }
+  if (isIdle()) hideWork();
 }
 
-function draw(result) {
-  const canvas = $("picture"), pen = canvas.getContext("2d");
-  canvas.width = Math.max(latest.picture.width, LEAST_WIDTH * Math.min(result.width / result.height, 1));
-  const scale = canvas.width / result.width;
-  canvas.height = result.height * scale;
-  const line = Math.max(canvas.width, canvas.height) / 220;
-  pen.drawImage(latest.picture, 0, 0, canvas.width, canvas.height);
-  Object.assign(pen, { font: `bold ${10 * line}px system-ui`, textBaseline: "top", lineWidth: line });
-  for (const box of result.boxes) {
-    const [x, y, right, bottom] = [box.xmin, box.ymin, box.xmax, box.ymax].map((edge) => edge * scale);
-    pen.strokeStyle = pen.fillStyle = model.colours[box.class];
-    pen.strokeRect(x, y, right - x, bottom - y);
-    if (right - x > 28 * line) {
-      pen.strokeStyle = "black";
-      pen.strokeText(box.score.toFixed(2), x + line, y + line);
-      pen.fillText(box.score.toFixed(2), x + line, y + line);
+async function diagnose({ name, file }, signal, report) {
+  const model = await connect(report);
+  report();
+  const { result, preview } = await backend.diagnose(file, name, signal, report);
+  const entry = { name, time: new Date().toISOString(), result, preview, thumbnail: await thumbnail(preview), model };
+  signal.throwIfAborted();
+  return entry;
+}
+
+async function takePhoto(photo, signal, report) {
+  newest = await diagnose(photo, signal, report).catch((error) => {
+    if (!error.ofOnePhoto) throw error;
+    const entry = { name: photo.name, time: new Date().toISOString(), problem: error.message, detail: error.detail };
+    unanswered.set(entry, photo);
+    return entry;
+  });
+  await list.add(newest);
+}
+
+function receive({ photos, leftOut }) {
+  if (!photos.length) return showTrouble(new Failure("noPhotos").message);
+  stopCamera();
+  clearView();
+  if (leftOut) showTrouble(new Failure("leftOut", { count: leftOut }).message);
+  batch.add(photos);
+}
+
+// The last answer must not be taken for the next photo's.
+function clearView() {
+  hideTrouble();
+  answer.hide();
+  list.mark(null);
+}
+
+function open(entry) {
+  const retry = () => {
+    list.remove(entry);
+    receive({ photos: [unanswered.get(entry)] });
+  };
+  list.mark(entry);
+  return answer.show(entry, { retry: unanswered.has(entry) && retry });
+}
+
+async function openAndScroll(entry) {
+  stopCamera();
+  await open(entry);
+  $("result").scrollIntoView({ behavior: "smooth" });
+}
+
+async function startCamera() {
+  if (batch.running) return showTrouble(new Failure("cameraMustWait").message);
+  camera = new AbortController();
+  const { signal } = camera;
+  const report = (news, fraction) => news && !signal.aborted && showWork(news, fraction);
+  let last = null;
+  clearView();
+  showWork(text.cameraStarting);
+  $("live").textContent = text.stopCamera;
+  try {
+    await watch(async (file) => {
+      last = await diagnose({ name: "camera.jpg", file }, signal, report);
+      hideWork();
+      await answer.show(last, { live: true });
+    }, signal);
+  } catch (error) {
+    if (!signal.aborted) {
+      stopCamera();
+      answer.hide(); // A frozen frame would pass for a live one.
+      showTrouble(Failure.from(error).message, startCamera);
+    } else if (last) {
+      await list.add(last); // The user stopped it, so its last frame is kept.
     }
   }
 }
 
-function show() {
-  $("hint").hidden = Boolean(latest);
-  $("picture").hidden = $("result").hidden = !latest;
-  if (!latest) return;
-  const result = atThreshold();
-  draw(result);
-  $("shown").textContent = $("threshold").valueAsNumber.toFixed(2);
-  $("name").textContent = result.file;
-  $("diagnosis").textContent = result.diagnosis === null ? "Nothing found" : spaced(result.diagnosis);
-  $("confidence").textContent =
-    result.diagnosis === null ? "That does not mean that the leaf is healthy. Try closer, or a lower score."
-    : result.confidence === null ? ""
-    : `${Math.min(Math.round(100 * result.confidence), 99)}% confident, if the photo is like those it was checked on.`;
-  $("counts").replaceChildren(...Object.entries(result.counts).map(([name, count]) => {
-    const item = Object.assign(document.createElement("li"), { textContent: `${count} × ${spaced(name)}` });
-    item.style.borderColor = model.colours[name];
-    return item;
-  }));
-}
-
-async function open(file) {
-  if (!file) return;
-  stop();
-  const mine = turn;
-  let next = null, trouble = "";
-  $("status").textContent = "Looking…";
-  try {
-    // The server's preview is upright, and exists for formats that browsers cannot show.
-    const { preview, ...result } = await detect(file, file.name, true);
-    const picture = Object.assign(new Image(), { src: preview });
-    await picture.decode();
-    next = { picture, result };
-  } catch (error) {
-    trouble = error.message;
-  }
-  if (mine !== turn) return;
-  [latest, $("status").textContent] = [next, trouble];
-  show();
-}
-
-function stop() {
-  turn += 1;
-  camera?.getTracks().forEach((track) => track.stop());
+function stopCamera() {
+  if (!camera) return;
+  camera.abort();
   camera = null;
-  $("live").textContent = "Live camera";
+  hideWork();
+  $("live").textContent = text.startCamera;
 }
 
-async function watch() {
-  const mine = ++turn;
-  try {
-    if (!navigator.mediaDevices) throw new Error("Browsers allow the live camera only over HTTPS. Take a photo instead.");
-    const stream = await navigator.mediaDevices.getUserMedia({ video: { facingMode: "environment" } });
-    if (mine !== turn) return stream.getTracks().forEach((track) => track.stop());
-    const video = Object.assign(document.createElement("video"), { srcObject: camera = stream, muted: true, playsInline: true });
-    $("live").textContent = "Stop camera";
-    await video.play();
-    while (mine === turn) { // One frame at a time, shown with its own boxes.
-      const picture = Object.assign(document.createElement("canvas"), { width: video.videoWidth, height: video.videoHeight });
-      picture.getContext("2d").drawImage(video, 0, 0);
-      const frame = await new Promise((done) => picture.toBlob(done, "image/jpeg", 0.92));
-      const result = await detect(frame, "camera.jpg", false).catch((error) => {
-        if (!error.busy) throw error;
-        return new Promise((done) => setTimeout(done, 1000));
-      });
-      if (!result || mine !== turn) continue;
-      [latest, $("status").textContent] = [{ picture, result }, ""];
-      show();
-    }
-  } catch (error) {
-    if (mine !== turn) return;
-    stop();
-    $("status").textContent = error.message;
-  }
-}
-
-function save(blob, ending) {
-  const link = Object.assign(document.createElement("a"), { href: URL.createObjectURL(blob), download: latest.result.file + ending });
-  link.click();
-  setTimeout(() => URL.revokeObjectURL(link.href), 60000);
-}
-
-function csv(result) {
-  // A leading apostrophe keeps a spreadsheet from running a name as a formula.
-  const cell = (value) => typeof value === "string" ? `"${value.replace(/^'*[=+\-@\t\r]/, "'$&").replaceAll('"', '""')}"` : value;
-  const columns = ["file", "class", "score", "xmin", "ymin", "xmax", "ymax"];
-  const rows = (result.boxes.length ? result.boxes : [{}]).map((box) => columns.map((name) => cell({ ...result, ...box }[name])));
-  return [columns, ...rows].map((row) => `${row.join(",")}\n`).join("");
-}
+document.documentElement.lang = language;
+document.documentElement.dir = direction;
+for (const place of document.querySelectorAll("[data-text]")) place.textContent = text[place.dataset.text];
+$("tips").append(...bullets(text.tips));
+$("privacy").textContent = text.privacy[backend.place];
 
 for (const input of document.querySelectorAll("input[type=file]")) {
-  input.onchange = () => { open(input.files[0]); input.value = ""; };
+  input.onchange = () => {
+    receive(chosen(input.files));
+    input.value = ""; // So that the same photo can be chosen again.
+  };
+  if (input.files.length) input.onchange(); // Chosen while this script was still on its way.
 }
 document.ondragover = (event) => event.preventDefault();
-document.ondrop = (event) => { event.preventDefault(); open(event.dataTransfer.files[0]); };
-document.onpaste = (event) => open(event.clipboardData.files[0]);
-$("threshold").oninput = show;
-$("live").onclick = () => (camera ? stop() : watch());
-$("save-picture").onclick = () => $("picture").toBlob((blob) => save(blob, ".boxes.jpg"), "image/jpeg", 0.9);
-$("save-csv").onclick = () => save(new Blob([csv(atThreshold())], { type: "text/csv" }), ".csv");
-$("save-json").onclick = () => save(new Blob([JSON.stringify(atThreshold(), null, 1)], { type: "application/json" }), ".json");
+document.ondrop = (event) => {
+  event.preventDefault();
+  if (!event.dataTransfer.types.includes("Files")) return;
+  dropped(event.dataTransfer).then(receive, () => showTrouble(new Failure("unreadableFolder").message));
+};
+document.onpaste = ({ clipboardData }) => {
+  if (clipboardData.files.length) receive(chosen(clipboardData.files));
+};
+$("live").onclick = () => (camera ? stopCamera() : startCamera());
+addEventListener("beforeunload", (event) => batch.waiting.length && event.preventDefault());
+if (!batch.waiting.length) start();
