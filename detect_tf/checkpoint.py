@@ -19,6 +19,8 @@ BEST, LAST = "best.safetensors", "last.safetensors"
 
 def locate(model: Path) -> Path:
     """The checkpoint that a MODEL argument means."""
+    if model.suffix.lower() in (".onnx", ".tflite") or (model / "saved_model.pb").exists():
+        raise UserError(f"{model}: is an export, but this needs a checkpoint: the --out folder of `run` or `train`")
     for path in (model, model / BEST, model / LAST):
         if path.is_file():
             return path

@@ -62,7 +62,8 @@ def _network(detector: Detector) -> Function:
 
 def _serving(detector: Detector) -> Function:
     """The Object Detection API's signature: a photo of any size to a fixed number of rows, padded with zeros."""
-    frame, rules = detector.frame, detector.rules
+    frame = detector.frame
+    rules = detector.rules
 
     @tf.function(input_signature=[tf.TensorSpec((1, None, None, 3), tf.uint8, "input_tensor")], autograph=False)
     def serving(input_tensor: Any) -> dict[str, Any]:
@@ -94,9 +95,9 @@ def saved_model(detector: Detector, out: Path, half: bool) -> None:
         _save(detector, scratch, {"serving_default": _serving(detector), "network": _network(detector)})
         files.write(scratch / SAVED_CARD, detector.card.dumps())
         label_map.write(scratch / SAVED_CARD.with_name("label_map.pbtxt"), detector.header.classes)
-        for path in list(filter(Path.is_file, scratch.rglob("*"))):  # Not a swap, which would lose a user's additions.
-            (place := out / path.relative_to(scratch)).parent.mkdir(parents=True, exist_ok=True)
-            path.replace(place)
+        for path in sorted(filter(Path.is_file, scratch.rglob("*"))):  # Not a swap, which would lose a user's files.
+            with files.atomic(out / path.relative_to(scratch)) as place:
+                path.replace(place)
 
 
 def load_network(folder: Path) -> Function:
@@ -117,14 +118,22 @@ def onnx(detector: Detector, out: Path, half: bool) -> None:
     model, _ = tf2onnx.convert.from_graph_def(
         frozen.graph.as_graph_def(), "riceleaf", [*ends][:1], [*ends][1:], OPSET, tensors_to_rename=ends
     )
-    for tensor in list(model.graph.initializer) * half:  # Cast back when the model loads, so only the file shrinks.
+    if half:
+        _halve(model.graph)
+    onnx.helper.set_model_props(model, {CARD: detector.card.dumps(), "names": "\n".join(detector.header.classes)})
+    files.write(out, model.SerializeToString())
+
+
+def _halve(graph: Any) -> None:
+    """Weights are cast back when the model loads, so only the file shrinks."""
+    import onnx
+
+    for tensor in graph.initializer:
         array = onnx.numpy_helper.to_array(tensor)
         if array.dtype == np.float32 and array.ndim > 1 and min(array.shape[:2]) > NOT_HALVED:
             name = tensor.name
             tensor.CopyFrom(onnx.numpy_helper.from_array(array.astype(np.float16), f"{name}_half"))
-            model.graph.node.insert(0, onnx.helper.make_node("Cast", [tensor.name], [name], to=onnx.TensorProto.FLOAT))
-    onnx.helper.set_model_props(model, {CARD: detector.card.dumps(), "names": "\n".join(detector.header.classes)})
-    files.write(out, model.SerializeToString())
+            graph.node.insert(0, onnx.helper.make_node("Cast", [tensor.name], [name], to=onnx.TensorProto.FLOAT))
 
 
 def litert(detector: Detector, out: Path, half: bool) -> None:
@@ -132,7 +141,8 @@ def litert(detector: Detector, out: Path, half: bool) -> None:
         _save(detector, Path(folder), {"serving_default": _network(detector)})
         converter = tf.lite.TFLiteConverter.from_saved_model(folder)
         if half:
-            converter.optimizations, converter.target_spec.supported_types = [tf.lite.Optimize.DEFAULT], [tf.float16]
+            converter.optimizations = [tf.lite.Optimize.DEFAULT]
+            converter.target_spec.supported_types = [tf.float16]
         content = io.BytesIO(converter.convert())
     with zipfile.ZipFile(content, "a") as archive:  # LiteRT's way to carry files: a zip archive after the model.
         archive.writestr("labels.txt", "\n".join(detector.header.classes))

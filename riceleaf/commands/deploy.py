@@ -41,9 +41,10 @@ def serve(model: Path | None, host: str, port: int, certificate: Path | None, ke
     "--out", required=True, type=options.PATH, help="A folder for a SavedModel, else a .onnx or .tflite file."
 )
 @exporter_main.half
-def export(model: Path, kind: str, out: Path, half: bool) -> None:
+@click.option("--int8", is_flag=True, help="Make an ONNX model compute in 8 bits: smaller, and faster on a CPU.")
+def export(model: Path, kind: str, out: Path, half: bool, int8: bool) -> None:
     """Write a trained model as SavedModel, ONNX or LiteRT.
 
     MODEL is the --out folder of `run` or `train`, or a checkpoint. Other commands take the export as a MODEL too.
     """
-    click.echo(f"Wrote {exporter_main.export(model, kind, out, half)}")
+    click.echo(f"Wrote {exporter_main.export(model, kind, out, half, int8=int8)}")

@@ -1,11 +1,14 @@
 """Every export finds what the Keras model finds."""
 
+import json
+import shutil
 import zipfile
 
 import numpy as np
+import onnx
 import pytest
 import tensorflow as tf
-from helpers import edited, riceleaf
+from helpers import STORED, edited, riceleaf
 from jobs import job
 
 from detect_tf import checkpoint, exporter_main, models
@@ -105,6 +108,34 @@ def test_an_export_replaces_nothing_of_a_users(trained, tmp_path):
         with pytest.raises(UserError, match=r"not a SavedModel|must end in \.onnx"):
             exporter_main.export(trained[0], kind, out)
     assert (tmp_path / "photo.jpg").read_bytes() == b"mine"
+    (tmp_path / "yolo.onnx").write_bytes(b"mine")
+    with pytest.raises(UserError, match=r"yolo\.onnx: is not this command's own"):
+        exporter_main.export(trained[0], "onnx", tmp_path / "yolo.onnx")
+    assert (tmp_path / "yolo.onnx").read_bytes() == b"mine"
+
+
+@pytest.mark.parametrize("name", exporter_main.KINDS.values())
+def test_an_export_is_named_as_such_where_a_checkpoint_is_needed(tmp_path, name):
+    with pytest.raises(UserError, match=f"{name}: is an export, but this needs a checkpoint"):
+        exporter_main.export(STORED / "export_1" / name, "onnx", tmp_path)
+
+
+@pytest.mark.parametrize("name", ["ssd_demo", "frcnn_light"])
+def test_eight_bits_find_the_same_lesions_and_cannot_overflow_without_vnni(tmp_path, name):
+    shutil.copy(STORED / "detector_1" / name / checkpoint.BEST, tmp_path)
+    with pytest.raises(UserError, match="--int8 needs the training photos"):
+        exporter_main.export(tmp_path, "onnx", tmp_path / "small.onnx", int8=True)
+    shutil.copytree(STORED / "detector_1/tfrecords", tmp_path / "tfrecords")
+    path = exporter_main.export(tmp_path, "onnx", tmp_path / "small.onnx", int8=True)
+
+    graph = onnx.load(path).graph
+    weights = [onnx.numpy_helper.to_array(t) for t in graph.initializer if t.data_type == onnx.TensorProto.INT8]
+    assert sum(array.ndim == 4 for array in weights) == len({n.input[1] for n in graph.node if n.op_type == "Conv"})
+    assert 2 * 255 * max(np.abs(array.astype(int)).max() for array in weights) < 2**15
+    xyxy, names, scores = json.loads((STORED / "detector_1" / name / "found.json").read_text())
+    [found] = models.load(path).detect([images.read(STORED / "leaves/blast/drawn_000.png").pixels])
+    same = found[(iou(found.xyxy, np.array(xyxy[:1]))[:, 0] > 0.6) & (found.names == names[0])]
+    assert same.scores.max() == pytest.approx(scores[0], abs=0.1)
 
 
 @pytest.mark.parametrize("trained", ["ssd"], indirect=True)

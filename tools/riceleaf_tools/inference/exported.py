@@ -22,6 +22,11 @@ def load(path: Path) -> Predictor:
     return _onnx(path) if path.suffix.lower() == ".onnx" else _litert(path)
 
 
+def has_card(path: Path) -> bool:
+    """Whether `path` is a file that riceleaf exported."""
+    return path.is_file() and CARD.encode() in path.read_bytes()
+
+
 def predictor(card: Card, network: Callable[[np.ndarray], dict[str, Any]]) -> Predictor:
     """`network` gives the outputs `boxes` and `scores` for a batch of one."""
 
