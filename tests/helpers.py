@@ -38,6 +38,25 @@ def save(path, pixels, boxes=None):
     return path
 
 
+def xml(corners=(20, 10, 60, 40), size=(160, 120), name="blast"):
+    edges = "".join(f"<{t}>{v}</{t}>" for t, v in zip(("xmin", "ymin", "xmax", "ymax"), corners, strict=True))
+    return (
+        f"<annotation><size><width>{size[0]}</width><height>{size[1]}</height></size>"
+        f"<object><name>{name}</name><bndbox>{edges}</bndbox></object></annotation>"
+    )
+
+
+def put(folder, contents):
+    """None stands for a photo."""
+    for index, (name, content) in enumerate(contents.items()):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        if content is None:
+            save(folder / name, texture(index))
+        else:
+            (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return folder
+
+
 def as_boxes(rows, scores=None):
     return Boxes.of([row[1:] for row in rows], [row[0] for row in rows], scores)
 

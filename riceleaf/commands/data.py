@@ -45,7 +45,7 @@ def check(source: "DataOptions", out: Path | None, as_json: bool, input_size: in
     from riceleaf_tools.util import files, folders
 
     folders.check_output(out := out or Path("check"), source.folders)
-    found = dataset.read(source.folders, source.aliases)
+    found = dataset.read(source.folders, source.aliases, source.empty)
     if source.split:
         splits.find_groups(found)
         split_files.apply(found, source.split)
@@ -71,11 +71,11 @@ def check(source: "DataOptions", out: Path | None, as_json: bool, input_size: in
 @options.as_source
 def convert(source: "DataOptions", out: Path, kind: str) -> None:
     """Copy labelled photos, upright, to VOC, COCO or YOLO format."""
-    from riceleaf_tools.data import convert, dataset
+    from riceleaf_tools.data import convert
     from riceleaf_tools.util import folders
 
     folders.check_output(out, source.folders)
-    found = dataset.load(source.folders, source.aliases, source.skip_bad)
+    found = source.load()
     convert.write(found, out, kind)
     boxes = sum(len(photo.boxes) for photo in found.photos if photo.boxes)
     click.echo(f"Wrote {len(found.labelled)} photos with {boxes} boxes to {out}")

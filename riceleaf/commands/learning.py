@@ -30,7 +30,7 @@ def label(folder: Path, model: Path | None, min_score: float | None, any_class: 
     from riceleaf_tools.data import dataset
     from riceleaf_tools.util import folders
 
-    photos = dataset.load([folder], skip_bad=skip_bad).photos
+    photos = dataset.load([folder], skip_bad=skip_bad, empty="unlabelled").photos
     detector = models.load(model)
     with folders.held(folder, is_data=True):
         counts = labelling.label(folder, photos, detector, min_score, by_folder=not any_class)

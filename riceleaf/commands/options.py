@@ -19,7 +19,7 @@ class Amount(click.FloatRange):
         return number
 
 
-DATA = "DATA is one or more folders of photos, labelled in Pascal VOC, YOLO or COCO format."
+DATA = "DATA is one or more folders of photos, with boxes in any common format, or sorted into a folder for each class."
 MODEL = "MODEL is the --out folder of `run` or `train`, a checkpoint, or an export."
 RUN = "RUN is the --out folder of `riceleaf gan train`."
 PATH, COUNT, POSITIVE = click.Path(path_type=Path), click.IntRange(min=1), Amount(0, min_open=True)
@@ -50,6 +50,11 @@ min_score = click.option(
 aliases = click.option(
     "--aliases", type=PATH, help="A CSV with the columns alias,class, which merges class names. [default: none]"
 )
+empty = click.option(
+    "--empty",
+    type=click.Choice(["healthy", "unlabelled"]),
+    help="What a photo is that an export lists without boxes. [default: healthy if they are few, else an error]",
+)
 skip_bad = click.option("--skip-bad", is_flag=True, help="Go on without files that cannot be read or repaired.")
 size = click.option(
     "--size", type=int, help="Side of the GAN's images in pixels, a power of two. [default: the preset's]"
@@ -77,7 +82,7 @@ def as_source(command: Any) -> Any:
         chosen = {field.name: given.pop(field.name) for field in fields(DataOptions) if field.name in given}
         return command(source=DataOptions(data, **chosen), **given)
 
-    return bundled
+    return empty(bundled)
 
 
 def split_data(command: Any) -> Any:

@@ -93,7 +93,7 @@ def open_window(folder: Path, class_list: Path | None) -> tuple[Any, Window]:
     if sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"} & os.environ.keys():
         raise UserError("LabelImg needs a screen, and there is none (DISPLAY is not set)")
     listed = files.read_text(class_list).splitlines() if class_list else []
-    data = dataset.load([folder], skip_bad=True)
+    data = dataset.load([folder], skip_bad=True, empty="unlabelled")
     application = QtWidgets.QApplication.instance() or QtWidgets.QApplication(["labelImg"])
     shown = {f".{bytes(name).decode()}" for name in QtGui.QImageReader.supportedImageFormats()} | {".jfif"}
     if hidden := [photo for photo in data.photos if photo.path.suffix.lower() not in shown]:

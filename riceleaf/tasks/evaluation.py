@@ -45,7 +45,7 @@ def from_records(folder: Path, split: str) -> list[Case]:
 def from_folders(source: dataset.DataOptions, split: str, header: Header) -> list[Case]:
     """Real photos with a person's labels: those of one split, or without a CSV all of them."""
     given = source.split
-    data = dataset.load(source.folders, source.aliases, source.skip_bad)
+    data = source.load()
     if given:
         splits.assign(data, given)
     else:

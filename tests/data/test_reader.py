@@ -5,38 +5,23 @@ import zlib
 
 import numpy as np
 import pytest
-from helpers import CASES, SHARED, as_rows, needs_shared, riceleaf, save, texture
+from helpers import CASES, SHARED, as_rows, needs_shared, put, riceleaf, save, texture, xml
 from PIL import Image, ImageOps
 
 from riceleaf_tools.data import classes, dataset
 from riceleaf_tools.util.errors import UserError
 from riceleaf_tools.vision import images
 
-EXPECTED = json.loads((CASES / "expected.json").read_text(encoding="utf-8"))
+EXPECTED = {
+    folder / case: expected
+    for folder in (CASES, CASES.with_name("cases-exports"))
+    for case, expected in json.loads((folder / "expected.json").read_text(encoding="utf-8")).items()
+}
 BOX = ("blast", 20, 10, 60, 40)
 
 
 def boxes_in(*folders, **options):
     return sorted(row for photo in dataset.load(folders, **options).labelled for row in as_rows(photo.boxes))
-
-
-def xml(corners=BOX[1:], size=(160, 120), name="blast"):
-    edges = "".join(f"<{t}>{v}</{t}>" for t, v in zip(("xmin", "ymin", "xmax", "ymax"), corners, strict=True))
-    return (
-        f"<annotation><size><width>{size[0]}</width><height>{size[1]}</height></size>"
-        f"<object><name>{name}</name><bndbox>{edges}</bndbox></object></annotation>"
-    )
-
-
-def put(folder, contents):
-    """None stands for a photo."""
-    for index, (name, content) in enumerate(contents.items()):
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        if content is None:
-            save(folder / name, texture(index))
-        else:
-            (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return folder
 
 
 def coco(file_name="a.jpg", **changes):
@@ -48,17 +33,17 @@ def coco(file_name="a.jpg", **changes):
 YOLO = "1 0.25 0.2083333 0.25 0.25\n"
 
 
-@pytest.mark.parametrize("case", EXPECTED)
+@pytest.mark.parametrize("case", EXPECTED, ids=lambda case: case.name)
 def test_folders_as_users_leave_them(case):
     expected = EXPECTED[case]
     if "error_names" in expected:
         with pytest.raises(UserError) as error:
-            dataset.load([CASES / case])
+            dataset.load([case])
         assert all(name in str(error.value) for name in expected["error_names"])
         return
-    labelled = dataset.load([CASES / case]).labelled
+    labelled = dataset.load([case]).labelled
     assert [list(photo.size) for photo in labelled] == [expected["size"]] * expected["photos"]
-    assert boxes_in(CASES / case) == sorted(expected["boxes"])
+    assert boxes_in(case) == sorted(expected["boxes"])
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from riceleaf_tools.data import classes, fingerprints, layout, pairing
+from riceleaf_tools.data import classes, fingerprints, layout, pairing, precedence, proposal_marks
 from riceleaf_tools.formats import labels
 from riceleaf_tools.util import files, folders
 from riceleaf_tools.util.errors import UserError, explain, listing
@@ -25,7 +25,11 @@ class DataOptions:
     split: Sequence[Path] = ()  # The user's own CSV files of splits.
     aliases: Path | None = None
     skip_bad: bool = False
+    empty: str | None = None  # Whether photos that are listed without boxes are "healthy" or "unlabelled".
     seed: int = 0
+
+    def load(self) -> "Dataset":
+        return load(self.folders, self.aliases, self.skip_bad, self.empty)
 
 
 @dataclass(eq=False)
@@ -45,7 +49,7 @@ class Photo:
     fold: str = ""  # As a split's CSV gives it.
     folder_class: str | None = None  # What its class folder says, whatever its boxes say.
     guessed_class: str | None = None  # Never a label: good enough only to condition a GAN.
-    folder_split: str | None = None  # The user's own train, val or test folder that holds it.
+    folder_split: str | None = None  # The user's own train, val or test folder or label file that holds it.
     known_by_content: bool = True  # False only where a study repeats a paper's leak on purpose.
     thumbnail: np.ndarray = field(default_factory=lambda: np.zeros(0), repr=False)
 
@@ -111,39 +115,44 @@ def stop_or_skip(problems: list[str], skip_bad: bool) -> None:
         say(f"Skipped {problem}")
 
 
-def load(roots: Sequence[Path], aliases: Path | None = None, skip_bad: bool = False) -> Dataset:
+def load(
+    roots: Sequence[Path], aliases: Path | None = None, skip_bad: bool = False, empty: str | None = None
+) -> Dataset:
     """Read `roots` and say what was repaired."""
-    data = read(roots, aliases)
+    data = read(roots, aliases, empty)
     stop_or_skip(data.problems, skip_bad)
     for kind, paths in data.notes_by_kind().items():
         say(f"Note: {kind} ({len(paths)}×, first in {paths[0]})")
-    for a, b in classes.near_misses(data.classes):
+    for a, b in classes.near_misses({*data.classes, *data.image_classes}):
         say(f"Note: {a} and {b} are separate classes. If they are one, merge them with --aliases")
     if not data.photos:
         raise UserError(f"{', '.join(map(str, roots))}: no usable photos")
     return data
 
 
-def read(roots: Sequence[Path], aliases: Path | None = None) -> Dataset:
+def read(roots: Sequence[Path], aliases: Path | None = None, empty: str | None = None) -> Dataset:
     """Read every photo and its labels. Bad files end up in `problems`."""
     alias_names = classes.read_aliases(aliases) if aliases else {}
-    found: dict[Path, Path] = {}
-    for index, root in enumerate(roots):
-        for other in roots[:index]:
-            if root.resolve().is_relative_to(other.resolve()) or other.resolve().is_relative_to(root.resolve()):
-                raise UserError(f"{root} and {other} overlap, so photos would count twice. Give only one of them")
-        found |= dict.fromkeys(folders.walk(root), root)
-    paths = [path for path in found if images.is_photo(path)]
-    if not paths:
-        raise UserError(f"{', '.join(map(str, roots))}: no photos found ({' '.join(sorted(images.SUFFIXES))})")
-
+    found = _files(roots)
     pairs = pairing.pair(list(found))
-    data = Dataset(list(roots), [], pairs.notes, pairs.problems)
-    results = in_threads("Reading photos", lambda path: _read_one(path, found[path], pairs), paths)
-    for photo, notes, problems in results:
-        data.photos += [photo] if photo else []
-        data.notes += notes
-        data.problems += problems
+    chosen = precedence.choose(pairs, found, alias_names, empty)
+    marks = proposal_marks.Marks.read(path for path in found if path.name == proposal_marks.FILE)
+    data = Dataset(list(roots), [], pairs.notes + chosen.notes, pairs.problems + chosen.problems)
+
+    def read_one(path: Path) -> Dataset:
+        try:
+            return _read_photo(path, found[path], chosen.labels.get(path), marks)
+        except (UserError, OSError) as error:
+            return Dataset([], [], [], [explain(error)])
+
+    paths = [path for path in found if images.is_photo(path) and path not in pairs.previews]
+    for path, one in zip(paths, in_threads("Reading photos", read_one, paths), strict=True):
+        if path in chosen.faults:
+            data.problems.append(chosen.faults[path])
+        else:
+            data.photos += one.photos
+        data.notes += one.notes
+        data.problems += one.problems
     data.problems = list(dict.fromkeys(data.problems))
     _unify_names(data, alias_names)
     _find_splits(data)
@@ -153,33 +162,61 @@ def read(roots: Sequence[Path], aliases: Path | None = None) -> Dataset:
     return data
 
 
-def _read_one(path: Path, root: Path, pairs: pairing.Pairs) -> tuple[Photo | None, list[tuple[str, Path]], list[str]]:
-    problems, stated = [], None
-    try:
-        stated = pairs.labels_of(path)
-    except (UserError, OSError) as error:
-        problems.append(explain(error))
-    try:
-        content = files.read_bytes(path, images.MAX_BYTES)
-        picture = images.decode(content, path, at_least=fingerprints.DECODED_SIDE)
-        boxes, repairs = labels.fit(stated, picture.size, picture.orientation) if stated else (None, [])
-    except (UserError, OSError) as error:
-        problems.append(explain(error))
-    if problems or picture.mark.get("sheet"):
-        return None, [], problems
+def _files(roots: Sequence[Path]) -> dict[Path, Path]:
+    """The DATA folder of each file."""
+    found: dict[Path, Path] = {}
+    for index, root in enumerate(roots):
+        for other in roots[:index]:
+            if root.resolve().is_relative_to(other.resolve()) or other.resolve().is_relative_to(root.resolve()):
+                raise UserError(f"{root} and {other} overlap, so photos would count twice. Give only one of them")
+        found |= dict.fromkeys(folders.walk(root), root)
+    if not any(map(images.is_photo, found)):
+        archive = next(filter(folders.is_archive, found), None)
+        hint = f". {archive} is an archive: unpack it first" if archive else f" ({' '.join(sorted(images.SUFFIXES))})"
+        raise UserError(f"{', '.join(map(str, roots))}: no photos found{hint}")
+    return found
 
-    proposal = stated.proposal if stated else None
-    if proposal and not proposal.usable:
-        boxes, repairs = None, ["doubtful model-made labels left out"]
-    photo = Photo(path, root, picture.size, files.digest(content), boxes, proposal=proposal)
-    photo.label_file = stated.source if stated else None
-    photo.image_class, photo.generator = picture.mark.get("class"), picture.mark.get("generator")
+
+def _read_photo(path: Path, root: Path, stated: labels.Labels | None, marks: proposal_marks.Marks) -> Dataset:
+    """The photo and its notes. A sheet of examples that we drew is no photo."""
+    content = files.read_bytes(path, images.MAX_BYTES)
+    picture = images.decode(content, path, at_least=fingerprints.DECODED_SIDE)
+    if picture.mark.get("sheet"):
+        return Dataset([root], [], [], [])
+    photo = Photo(path, root, picture.size, files.digest(content), None)
+    photo.image_class = picture.mark.get("class")
+    photo.generator = picture.mark.get("generator")
     photo.thumbnail = fingerprints.thumbnail(picture)
-    return photo, [(repair, stated.source) for repair in repairs if stated], []
+    notes = [(flaw, path) for flaw in picture.flaws]
+    if stated:
+        notes += [(repair, stated.source) for repair in _label(photo, stated, picture.orientation, marks)]
+    return Dataset([root], [photo], notes, [])
+
+
+def _label(photo: Photo, stated: labels.Labels, orientation: int, marks: proposal_marks.Marks) -> list[str]:
+    """Give the photo its labels, and return a phrase for each repair."""
+    boxes, repairs = labels.fit(stated, photo.size, orientation)
+    photo.label_file = stated.source
+    photo.image_class = stated.image_class or photo.image_class
+    photo.folder_split = layout.split_of(stated.subset)
+    photo.proposal = stated.proposal
+    if boxes and marks.proposals and not photo.proposal:
+        photo.proposal = marks.proposals.get(proposal_marks.key(photo.digest, boxes))
+    if photo.proposal and not photo.proposal.usable:
+        return ["doubtful model-made labels left out"]
+    if photo.proposal and not photo.proposal.teacher and stated.source.suffix.lower() != ".xml":
+        repairs.append("boxes with scores taken as a model's, so they serve only for training")
+    photo.boxes = boxes
+    return repairs
 
 
 def _unify_names(data: Dataset, aliases: dict[str, str]) -> None:
-    names = classes.spellings((name for photo in data.photos if photo.boxes for name in photo.boxes.names), aliases)
+    """One spelling for the classes of boxes and of tags."""
+    tagged = [photo for photo in data.real if photo.image_class]
+    typed = [name for photo in data.photos if photo.boxes for name in photo.boxes.names]
+    names = classes.spellings(typed + [str(photo.image_class) for photo in tagged], aliases)
+    for photo in tagged:
+        photo.image_class = names[str(photo.image_class)]
     for photo in data.photos:
         if photo.boxes and (changed := sorted({name for name in photo.boxes.names if names[name] != name})):
             data.notes += [(f"class {name!r} read as {names[name]!r}", photo.path) for name in changed]
@@ -188,7 +225,8 @@ def _unify_names(data: Dataset, aliases: dict[str, str]) -> None:
 
 def _find_splits(data: Dataset) -> None:
     for photo in data.photos:
-        photo.folder_split = layout.innermost_split(_folders(photo, with_root=len(data.roots) > 1))
+        by_folder = layout.innermost_split(_folders(photo, with_root=len(data.roots) > 1))
+        photo.folder_split = by_folder or photo.folder_split
 
 
 def _folders(photo: Photo, with_root: bool = False) -> list[str]:
@@ -208,8 +246,9 @@ def _find_folder_classes(data: Dataset, aliases: dict[str, str]) -> None:
         roots = {root: layout.class_candidates([root.resolve().name]) for root in data.roots}
         candidates = [names or roots[photo.root] for photo, names in zip(photos, candidates, strict=True)]
 
-    known = {classes.key(name): name for name in boxed or data.classes} | aliases
-    if not boxed:
+    tags = {photo.image_class for photo in photos if photo.image_class}
+    known = {classes.key(name): name for name in [*(boxed or data.classes), *tags]} | aliases
+    if not (boxed or tags):
         for names in filter(None, candidates):
             known.setdefault(classes.key(names[0]), names[0])
     for photo, names in zip(photos, candidates, strict=True):
@@ -217,12 +256,12 @@ def _find_folder_classes(data: Dataset, aliases: dict[str, str]) -> None:
 
 
 def _find_image_classes(data: Dataset) -> None:
-    """A photo shows the class of most of its boxes, or else that of its folder."""
+    """A photo shows the class of most of its boxes, or else that of its tag or its folder."""
     boxed = set(class_names([photo for photo in data.photos if photo.by_person]))
     for photo in data.photos:
         if photo.boxes and (photo.by_person or photo.generator):
             photo.image_class = photo.boxes.commonest()
-        elif not photo.generator and not (photo.by_person and photo.folder_class in boxed):
+        elif not (photo.generator or photo.image_class or (photo.by_person and photo.folder_class in boxed)):
             photo.image_class = photo.folder_class
 
 

@@ -50,7 +50,7 @@ def _coco_without(path: Path, left_out: Sequence[pairing.Claim]) -> bytes | None
     if not (isinstance(document, dict) and {"images", "annotations"} <= document.keys()):
         return None
     names = {claim.read().filename for claim in left_out}
-    document["images"] = [image for image in document["images"] if image["file_name"].replace("\\", "/") not in names]
+    document["images"] = [image for image in document["images"] if image["file_name"] not in names]
     ids = {str(image["id"]) for image in document["images"]}
     document["annotations"] = [box for box in document["annotations"] if str(box["image_id"]) in ids]
     return json.dumps(document).encode()
@@ -58,9 +58,11 @@ def _coco_without(path: Path, left_out: Sequence[pairing.Claim]) -> bytes | None
 
 def _classes_from_above(folder: Path, paths: Sequence[Path]) -> dict[Path, Path | bytes]:
     """YOLO's class list may lie above `folder`, as it does above an export's train/."""
-    if not any(path.name.lower() in yolo.CLASS_LISTS or path.suffix.lower() in (".yaml", ".yml") for path in paths):
+    if not any(yolo.is_class_list(path) for path in paths):
         with suppress(UserError):
             return {
-                Path("data.yaml"): yaml.safe_dump({"names": yolo.find_classes(folder)}, allow_unicode=True).encode()
+                Path("data.yaml"): yaml.safe_dump(
+                    {"names": yolo.find_classes(folder).names}, allow_unicode=True
+                ).encode()
             }
     return {}

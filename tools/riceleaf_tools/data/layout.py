@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from pathlib import Path
 
 SPLIT_SPELLINGS = {
     **dict.fromkeys(["train", "training"], "train"),
@@ -13,6 +14,7 @@ LAYOUT_WORDS = {
     *("label", "labels", "labelled", "labeled", "annotation", "annotations"),
     *("data", "dataset", "set", "split", "obj", "default", "export", "voc", "vocdevkit"),
 }
+PREVIEWS = re.compile(r"(?i)segmentation(class|object)\w*|\w*visuali[sz]ations?|masks?")
 UNSORTED = {"unlabelled", "unlabeled", "unsorted", "dcim"}  # Nothing in or below these has a class.
 
 
@@ -55,3 +57,19 @@ def without_wrappers(candidates: Sequence[tuple[str, ...]]) -> list[tuple[str, .
     while len({names[0] for names in remaining if names}) == 1 and all(len(names) != 1 for names in remaining):
         remaining = [names[1:] for names in remaining]
     return remaining
+
+
+def subset_in(stem: str) -> str:
+    """The part of a set that a label file's name stands for, as in instances_val2017.json or train_labels.csv."""
+    for name in [stem, *re.split(r"[_\-. ]", stem)]:
+        if split := split_of(name):
+            return split
+    return stem.removeprefix("instances_") if stem.startswith("instances_") else ""
+
+
+def previews(photos: Sequence[Path]) -> set[Path]:
+    """Masks, and pictures with the boxes drawn in, which tools write under the names of the photos themselves."""
+    folders = {photo.parent for photo in photos}
+    drawn = {folder for folder in folders if any(PREVIEWS.fullmatch(name) for name in folder.parts[-2:])}
+    stems = {photo.stem for photo in photos if photo.parent not in drawn}
+    return {photo for photo in photos if photo.parent in drawn and photo.stem in stems}

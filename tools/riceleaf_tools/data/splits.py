@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from riceleaf_tools.data import dataset, duplicates, fingerprints, provenance, scenes, split_files
+from riceleaf_tools.data import duplicates, fingerprints, provenance, scenes, split_files
 from riceleaf_tools.data.dataset import DataOptions, Dataset, Photo
 from riceleaf_tools.util import files, folders
 from riceleaf_tools.util.errors import UserError, listing
@@ -20,7 +20,7 @@ FILE = "split.csv"
 def load(out: Path, source: DataOptions) -> Dataset:
     """The photos with their splits. Photos that `out/split.csv` already lists stay where they are."""
     folders.check_output(out, source.folders)
-    found = dataset.load(source.folders, source.aliases, source.skip_bad)
+    found = source.load()
     assign(found, source.split, source.seed, earlier=out / FILE)
     return found
 

@@ -26,7 +26,13 @@ class Guard(Protocol):
 guards: list[Guard] = []  # Shared by all threads, the innermost last.
 
 
+def check_link(path: Path) -> None:
+    if not path.exists() and path.is_symlink():
+        raise UserError(f"{path}: is a link to {path.readlink()}, which is not there")
+
+
 def read_bytes(path: Path, limit: int) -> bytes:
+    check_link(path)
     if (size := path.stat().st_size) > limit:
         raise UserError(f"{path}: {size >> 20} MB is past the limit of {limit >> 20} MB")
     return path.read_bytes()

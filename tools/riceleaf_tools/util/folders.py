@@ -16,8 +16,15 @@ UNFINISHED = ".riceleaf-unfinished"
 EARLIER = "earlier"
 
 
+def is_archive(path: Path) -> bool:
+    return path.name.lower().endswith((".zip", ".tar", ".tar.gz", ".tgz", ".7z", ".rar"))
+
+
 def walk(root: Path, unfinished_too: bool = False) -> list[Path]:
     """Files under `root`, in a fixed order, without hidden files, system litter and our own output folders."""
+    files.check_link(root)
+    if root.is_file() and is_archive(root):
+        raise UserError(f"{root}: is an archive. Unpack it, and give the folder")
     if not root.is_dir():
         raise UserError(f"{root}: not a folder" if root.exists() else f"{root}: no such folder")
 

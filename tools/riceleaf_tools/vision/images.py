@@ -2,7 +2,8 @@
 
 import io
 import json
-from dataclasses import dataclass
+import struct
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +20,16 @@ pillow_heif.register_heif_opener()
 Image.MAX_IMAGE_PIXELS = None  # `decode` has its own limit, with its own message.
 
 GREY = (124, 116, 104)  # Fills what lies outside the photo.
-SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff", ".webp", ".bmp", ".heic", ".heif"}
-FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP", "HEIF")
+SUFFIXES = {
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".gif", ".bmp"),
+    *(".tif", ".tiff", ".webp", ".avif", ".heic", ".heif", ".hif"),
+}
+FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP", "GIF", "AVIF", "HEIF")
+DAMAGE = (OSError, ValueError, SyntaxError, EOFError, TypeError, IndexError, RuntimeError, struct.error)
+JPEG_START = b"\xff\xd8"
+JPEG_PROGRESSIVE = b"\xff\xc2"
+JPEG_SCAN = b"\xff\xda"
+JPEG_END = b"\xff\xd9"
 MAX_PIXELS = 250_000_000
 MAX_BYTES = 1 << 30
 EXIF_ORIENTATIONS = {
@@ -44,6 +53,7 @@ class Picture:
     orientation: int  # What `orient` did to the stored frame.
     plain: str | None  # "jpeg" or "png" if any decoder gives these same pixels from the file's bytes.
     mark: dict[str, Any]  # What we wrote into a picture of our own.
+    flaws: tuple[str, ...] = ()  # A phrase for each part of the file that was passed over.
 
 
 def is_photo(path: Path) -> bool:
@@ -60,30 +70,73 @@ def decode(data: bytes, name: Path | str, at_least: int | None = None, most: int
     `most` limits the pixels decoded.
     """
     try:
-        image = Image.open(io.BytesIO(data), formats=FORMATS)
-        _check_size(image, name, MAX_PIXELS if image.format in ("JPEG", "MPO") else most)
-        orientation = to_do = EXIF_ORIENTATIONS.get(image.getexif().get(ExifTags.Base.Orientation, 1), 0)
-        if image.format == "TIFF":
-            image.load()  # Pillow turns a TIFF upright as it loads.
-            to_do = 0
-        width, height = image.size
-        if at_least:
-            image.draft(None, (at_least, at_least))
-        _check_size(image, name, most)
-        pixels = rgb(image)
-        mark = dict(json.loads(image.info[MARK])) if MARK in image.info else {}
+        try:
+            return _decode(data, name, at_least, most)
+        except OSError as error:
+            if not (data.startswith(JPEG_START) and "truncated (" in str(error)):
+                raise
+        return _decode_without_end_marker(data, name, at_least, most)
     except UnidentifiedImageError:
         raise UserError(f"{name}: {'not a photo in a known format' if data else 'the file is empty'}") from None
-    except (OSError, ValueError, SyntaxError, EOFError, TypeError, RuntimeError) as error:
+    except DAMAGE as error:
         raise UserError(f"{name}: the photo is damaged or cut short ({str(error).strip()})") from None
+
+
+def _decode(data: bytes, name: Path | str, at_least: int | None, most: int) -> Picture:
+    image = Image.open(io.BytesIO(data), formats=FORMATS)
+    _check_size(image, name, MAX_PIXELS if image.format in ("JPEG", "MPO") else most)
+    flaws = []
+    try:
+        orientation = EXIF_ORIENTATIONS.get(image.getexif().get(ExifTags.Base.Orientation, 1), 0)
+    except DAMAGE:
+        orientation = 0
+        flaws.append("damaged EXIF data ignored")
+    if image.format in ("GIF", "PNG", "TIFF", "WEBP") and getattr(image, "is_animated", False):
+        flaws.append("only the first frame or page of a file read")
+    to_do = orientation
+    if image.format == "TIFF":
+        image.load()  # Pillow turns a TIFF upright as it loads.
+        to_do = 0
+    width, height = image.size
+    if at_least:
+        image.draft(None, (at_least, at_least))
+    _check_size(image, name, most)
+    pixels = rgb(image)
     is_plain = image.format in ("JPEG", "PNG") and image.mode == "RGB" and not image.has_transparency_data
     return Picture(
         np.ascontiguousarray(orient(pixels, to_do)),
         (height, width) if to_do & TRANSPOSE else (width, height),
         orientation,
         str(image.format).lower() if is_plain and not orientation else None,
-        mark,
+        dict(json.loads(image.info[MARK])) if MARK in image.info else {},
+        tuple(flaws),
     )
+
+
+def _decode_without_end_marker(data: bytes, name: Path | str, at_least: int | None, most: int) -> Picture:
+    """A decoder reads past the end only of a photo that is cut short, so only then does the filling show."""
+    data = data.rstrip(b"\xff")
+    fillings = (b"", b"\x55\xaa" * 256, b"\xfe" * 512)
+    first, *others = (
+        files.digest(_decode(data + fill + JPEG_END, name, None, most).pixels.tobytes()) for fill in fillings
+    )
+    if _awaits_scans(data) or set(others) != {first}:
+        raise EOFError("its end is missing")
+    return replace(_decode(data + JPEG_END, name, at_least, most), plain=None)
+
+
+def _awaits_scans(data: bytes) -> bool:
+    """A progressive JPEG is whole once each channel has had a scan of its last frequency's last bit."""
+    _, is_progressive, frame = data.rpartition(JPEG_PROGRESSIVE)
+    is_baseline = b"\xff\xc0" in frame  # Then those two bytes were only part of its metadata.
+    begun = set[int]()
+    finished = set[int]()
+    for scan in frame.split(JPEG_SCAN)[1:] if is_progressive and not is_baseline else []:
+        *channels, _, last_frequency, bits = scan[3 : int.from_bytes(scan[:2])]
+        begun.update(channels[::2])
+        if last_frequency == 63 and bits & 0xF == 0:
+            finished.update(channels[::2])
+    return begun != finished
 
 
 def _check_size(image: Image.Image, name: Path | str, most: int) -> None:
