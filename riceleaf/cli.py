@@ -4,13 +4,13 @@ import sys
 
 import click
 
-from riceleaf.commands import data, deploy, detect, gan, learning, models, pipeline
+from riceleaf.commands import data, deploy, detect, evaluate, gan, learning, models, pipeline
 from riceleaf_tools.util.errors import clean_exit
 
 COMMANDS = [
     *(pipeline.demo, pipeline.run, pipeline.study),
     *(data.fetch, data.annotate, data.check, data.convert, data.records, data.filter_, data.blend),
-    *(gan.gan, learning.label, models.train, models.evaluate),
+    *(gan.gan, learning.label, models.train, evaluate.evaluate),
     *(detect.detect, deploy.serve, deploy.export),
 ]
 

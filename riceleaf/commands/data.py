@@ -23,13 +23,16 @@ def records(source: "DataOptions", out: Path | None) -> None:
     They have the Object Detection API's keys.
     """
     from riceleaf_tools.data import records, splits
-    from riceleaf_tools.util import folders
+    from riceleaf_tools.util import ownership
 
     data = splits.load(out := out or Path("tfrecords"), source)
-    with folders.held(out):
+    with ownership.writing(out, "records") as output:
+        output.check(*records.paths(out))
         splits.keep(data, out, source)
         counts = records.write_splits(out, data.photos)
     click.echo(f"Wrote {', '.join(f'{count} {split}' for split, count in counts.items())} photos to {out}")
+    if count := sum(map(records.has_class_only, data.photos)):
+        click.echo(f"{count} more photos have a class but no boxes. Their records are in {out / records.CLASS_ONLY}")
 
 
 @click.command(epilog=options.DATA)
@@ -50,7 +53,7 @@ def check(source: "DataOptions", out: Path | None, as_json: bool, input_size: in
         splits.find_groups(found)
         split_files.apply(found, source.split)
     else:
-        splits.assign(found, seed=source.seed)
+        splits.assign(found, seed=source.seed, resplit=source.resplit)
     result = findings.gather(found, input_size)
     click.echo(json.dumps(result, indent=1) if as_json else findings.as_text(result))
     with folders.held(out):

@@ -29,8 +29,9 @@ split = click.option(
     "--split",
     type=PATH,
     multiple=True,
-    help="A CSV with the columns file,split; one per DATA folder. [default: 70/15/15]",
+    help="A CSV with the columns file,split; one per DATA folder. [default: DATA's split folders, or 70/15/15]",
 )
+resplit = click.option("--resplit", is_flag=True, help="Pool DATA's train, val and test folders, and split anew.")
 seed = click.option("--seed", type=click.IntRange(0, 2**31), default=0, help="For everything random.")
 minutes = click.option("--minutes", type=POSITIVE, help="Fit the whole schedule into this time. [default: no limit]")
 steps = click.option(
@@ -87,4 +88,4 @@ def as_source(command: Any) -> Any:
 
 def split_data(command: Any) -> Any:
     """DATA, and the options that `splits.load` takes, as the command's `source`."""
-    return data(split(aliases(skip_bad(seed(as_source(command))))))
+    return data(split(resplit(aliases(skip_bad(seed(as_source(command)))))))

@@ -12,7 +12,8 @@ from riceleaf.pipeline import plan as layout
 from riceleaf.pipeline.plan import ARMS, LABELS, RECORDS, YIELDS, Plan
 from riceleaf.reports import charts, pages
 from riceleaf.reports.verdict import compare
-from riceleaf.tasks import evaluation, labelling
+from riceleaf.tasks import labelling, scoring
+from riceleaf.tasks.cases import held_out_records
 from riceleaf_tools.data import dataset, records
 from riceleaf_tools.data.splits import SHARES
 from riceleaf_tools.synthesis import pasting
@@ -26,10 +27,8 @@ def write(plan: Plan) -> None:
     trained = {name: result for name in plan.trainings if (result := files.read_json(ARMS / name / "result.json"))}
     kept = max(trained, key=lambda name: trained[name]["best"]["mAP50"])  # A tie goes to the standard arm.
 
-    cases = evaluation.unseen(
-        evaluation.from_records(RECORDS, "test"), checkpoint.read_header(ARMS / kept / checkpoint.BEST)
-    )
-    tested = {name: evaluation.evaluate(Detector.load(ARMS / name), cases) for name in trained}
+    cases = held_out_records(RECORDS, checkpoint.read_header(ARMS / kept / checkpoint.BEST)).cases
+    tested = {name: scoring.score(Detector.load(ARMS / name), cases) for name in trained}
     arms = {
         name: {
             "steps": r["steps"],

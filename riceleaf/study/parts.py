@@ -44,7 +44,7 @@ def _folds(photos: Sequence[Photo], count: int | None, seed: int) -> list[set[Ph
         say(f"Note: the {len(given)} folds are those in the `fold` column of --split")
         return [{photo for photo in photos if photo.fold == name} for name in given]
     shares = dict.fromkeys(map(str, range(count or splits.FOLDS)), 1 / (count or splits.FOLDS))
-    dealt = splits.deal(splits.members(photos, "scene"), shares, seed, {})
+    dealt = splits.deal(splits.members(photos, "scene"), shares, seed, {}, boxed_only=True)
     labelled = {photo.scene for photo in photos if photo.by_person}
     return [{photo for photo in photos if photo.scene in labelled and dealt[photo.scene] == name} for name in shares]
 
@@ -53,7 +53,7 @@ def _hold_out(photos: Sequence[Photo], fold: set[Photo], number: int, seed: int)
     """A user's folds may cut through a scene. Its other photos then sit this fold out."""
     held = {photo.scene for photo in fold}
     rest = [photo for photo in photos if photo.scene not in held]
-    dealt = splits.deal(splits.members(rest, "scene"), INNER, seed + number, {})
+    dealt = splits.deal(splits.members(rest, "scene"), INNER, seed + number, {}, boxed_only=True)
     test = [replace(photo, split="test") for photo in photos if photo in fold]
     return test + [replace(photo, split=dealt[photo.scene]) for photo in rest]
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from detect_tf import models
 from riceleaf.pipeline.plan import EXPLORE, RECORDS
-from riceleaf.tasks import evaluation
+from riceleaf.tasks import cases, scoring
 from riceleaf_tools.metrics import ap
 from riceleaf_tools.util import files
 
@@ -21,19 +21,16 @@ def held_out_split(protocol: str) -> str:
 
 
 def score(folder: Path, protocol: str, source: str | None) -> dict[str, Any]:
-    model, held = models.load(folder), evaluation.from_records(RECORDS, held_out_split(protocol))
-    trained = evaluation.from_records(RECORDS, "train")
-    tested = evaluation.evaluate(model, held)
+    model, held = models.load(folder), cases.from_records(RECORDS, held_out_split(protocol))
+    trained = cases.from_records(RECORDS, "train")
+    tested = scoring.score(model, held)
     scores = {
         "held_out": tested.scores,
         "scenes": [case.scene for case in held],
-        "train": evaluation.evaluate(model, trained[:: -(-len(trained) // TRAINING_PHOTOS)]).scores,
+        "train": scoring.score(model, trained[:: -(-len(trained) // TRAINING_PHOTOS)]).scores,
     }
     if (path := RECORDS / f"{source}_test.record").exists() and path.stat().st_size:
-        extra = evaluation.evaluate(model, evaluation.from_records(RECORDS, path.stem))
-        cases, found = [*held, *extra.cases], tested.found + extra.found
-        matches = ap.match([case.truth for case in cases], found, model.header.classes)
-        scores["with_synthetic"] = evaluation.Evaluation(model, cases, found, matches).scores
+        scores["with_synthetic"] = scoring.score(model, [*held, *cases.from_records(RECORDS, path.stem)]).scores
     arrays = [array for matches in tested.matches.values() for array in vars(matches).values()]
     with files.atomic(folder / MATCHES) as scratch:
         np.savez_compressed(scratch, *arrays)

@@ -26,7 +26,9 @@ def test_the_trained_model_scores_well_on_photos_that_it_never_saw(model, leaves
     assert own["mean"]["AP50"] > 0.7
     assert np.sum(own["photo_confusion"]) == 9
     assert [row["diagnosis"] for row in own["classes"].values()] == [own["photo_confusion"][k][k] / 3 for k in range(3)]
-    assert "42 photos are left out" in riceleaf("evaluate", model, leaves, "--out", tmp_path).stderr
+    again = riceleaf("evaluate", model, leaves, "--out", tmp_path)
+    assert "42 photos are left out" in again.stderr
+    assert "9 distinct photos" in again.stdout
 
 
 def test_detect_gives_boxes_in_the_photos_own_pixels_and_survives_a_bad_file(model, tmp_path):

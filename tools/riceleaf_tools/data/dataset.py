@@ -27,6 +27,7 @@ class DataOptions:
     skip_bad: bool = False
     empty: str | None = None  # Whether photos that are listed without boxes are "healthy" or "unlabelled".
     seed: int = 0
+    resplit: bool = False  # Pool the user's train, val and test folders.
 
     def load(self) -> "Dataset":
         return load(self.folders, self.aliases, self.skip_bad, self.empty)
@@ -62,6 +63,9 @@ class Photo:
         if not self.known_by_content:
             return ""
         return fingerprints.of_thumbnail(self.thumbnail) if self.thumbnail.size else fingerprints.of_file(self.path)
+
+    def read_pixels(self, at_least: int | None = None) -> np.ndarray:
+        return images.read(self.path, at_least).pixels
 
     @property
     def by_person(self) -> bool:

@@ -35,11 +35,16 @@ def carry(sources: Iterable[Path], out: Path) -> None:
 
 def seen(key: str, product: Path) -> list[str]:
     """The identities recorded under `key` in a folder above `product`."""
-    places = (folder / FOLDER / f"{Path(key).name}.json" for folder in product.resolve().parents)
-    if found := next(filter(Path.is_file, places), None):
-        return list(files.read_json(found))
+    if (found := _recorded(key, product)) is not None:
+        return found
     say(f"Note: the {FOLDER} folder above {product} is gone, so what the model that made it saw is unchecked")
     return []
+
+
+def _recorded(key: str, product: Path) -> list[str] | None:
+    places = (folder / FOLDER / f"{Path(key).name}.json" for folder in product.resolve().parents)
+    found = next(filter(Path.is_file, places), None)
+    return list(files.read_json(found)) if found else None
 
 
 def refuse_held_out(identities: Iterable[str], photos: Sequence[Photo], deed: str) -> None:
@@ -53,8 +58,17 @@ def refuse_held_out(identities: Iterable[str], photos: Sequence[Photo], deed: st
 
 def makers(photos: Sequence[Photo]) -> dict[tuple[str, str], Path]:
     """An image for each key and deed of the models behind the training images."""
+    return _makers(photo for photo in photos if photo.split == "train")
+
+
+def behind(photos: Sequence[Photo]) -> set[str]:
+    """What the models that made or labelled any of the images have seen."""
+    return {identity for (key, _), path in _makers(photos).items() for identity in _recorded(key, path) or ()}
+
+
+def _makers(photos: Iterable[Photo]) -> dict[tuple[str, str], Path]:
     found = {}
-    for photo in (photo for photo in photos if photo.split == "train" and photo.boxes is not None):
+    for photo in (photo for photo in photos if photo.boxes is not None):
         for key, verb in ((photo.generator, "generated"), (photo.proposal and photo.proposal.teacher, "labelled")):
             if key:
                 found[key, verb] = photo.path
@@ -62,5 +76,12 @@ def makers(photos: Sequence[Photo]) -> dict[tuple[str, str], Path]:
 
 
 def check(photos: Sequence[Photo]) -> None:
+    """Generated images that have lost their record may come from any photo, so they count as a leak."""
+    holds_out = any(photo.split in ("val", "test") for photo in photos)
     for (key, verb), path in makers(photos).items():
+        if holds_out and verb == "generated" and _recorded(key, path) is None:
+            raise UserError(
+                f"{path}: is synthetic, and may have been made from photos that are now held out. Copy the hidden "
+                f"folder {FOLDER}, which lists those that it was made from, from where it was generated to beside it"
+            )
         refuse_held_out(seen(key, path), photos, f"{path} was {verb}")

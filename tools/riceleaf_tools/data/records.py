@@ -18,6 +18,8 @@ from riceleaf_tools.vision import images
 from riceleaf_tools.vision.boxes import Boxes, area
 
 LABEL_MAP = "label_map.pbtxt"
+SPLITS = ("train", "val", "test")
+CLASS_ONLY = "classes"  # Such photos have a subfolder, since a detector would learn from them that nothing is there.
 
 
 @dataclass(frozen=True)
@@ -27,24 +29,43 @@ class Example:
     record: Path
     offset: int
     name: str
-    boxes: Boxes  # Corners as shares of the photo, as the record has them.
+    boxes: Boxes  # Corners from 0 to 1, as the record has them.
     digest: str  # Of the photo's own file, where the record says; else of the encoded image.
     synthetic: bool
-    scene: int
+    scene: int  # Below 0 where the record does not say.
     size: tuple[int, int]  # Width and height.
     fingerprint: str = ""
+    image_class: str | None = None
+    is_boxed: bool = True  # False if it has only a class.
 
     def read_pixels(self, at_least: int | None = None) -> np.ndarray:
         _, features = next(tfrecord.read(self.record, self.offset))
         return images.decode(features["image/encoded"][0], f"{self.record}: {self.name}", at_least).pixels
 
 
-def _parts(chosen: Sequence[Photo]) -> tuple[dict[str, list[Photo]], list[str]]:
-    """The labelled photos of each split, and their classes."""
-    used = [photo for photo in chosen if photo.split and photo.boxes is not None]
-    if not (classes := class_names(used)):
-        raise UserError(f"{chosen[0].root}: no photo has a box. Label some with `riceleaf annotate`")
-    return {split: [photo for photo in used if photo.split == split] for split in ("train", "val", "test")}, classes
+def has_class_only(photo: Photo) -> bool:
+    return bool(photo.split and photo.boxes is None and photo.image_class and photo.image_class == photo.folder_class)
+
+
+def _by_split(chosen: Sequence[Photo]) -> dict[str, list[Photo]]:
+    return {split: [photo for photo in chosen if photo.split == split] for split in SPLITS}
+
+
+def _boxed(chosen: Sequence[Photo]) -> list[Photo]:
+    return [photo for photo in chosen if photo.split and photo.boxes is not None]
+
+
+def _no_boxes(chosen: Sequence[Photo]) -> UserError:
+    advice = "Label some with `riceleaf annotate`"
+    if any(photo.folder_class for photo in chosen):
+        advice = "`riceleaf adapt` learns from class folders, and `riceleaf label` proposes boxes to correct"
+    return UserError(f"{chosen[0].root}: no photo has a box. {advice}")
+
+
+def paths(folder: Path) -> list[Path]:
+    """All that `write_splits` may replace."""
+    names = [f"{split}.record" for split in SPLITS]
+    return [folder / LABEL_MAP, *(place / name for place in (folder, folder / CLASS_ONLY) for name in names)]
 
 
 def write_splits(folder: Path, chosen: Sequence[Photo]) -> dict[str, int]:
@@ -52,12 +73,20 @@ def write_splits(folder: Path, chosen: Sequence[Photo]) -> dict[str, int]:
 
     They replace the old ones together, so that an interruption leaves no mixture.
     """
-    parts, classes = _parts(chosen)
+    boxed = _boxed(chosen)
+    class_only = list(filter(has_class_only, chosen))
+    classes = class_names(boxed) or sorted({str(photo.image_class) for photo in class_only})
+    if not classes:
+        raise _no_boxes(chosen)
+    places = {folder: boxed}
+    if class_only or (folder / CLASS_ONLY / "train.record").exists():
+        places[folder / CLASS_ONLY] = class_only
     with ExitStack() as together:
-        for split, part in parts.items():
-            write(together.enter_context(files.atomic(folder / f"{split}.record")), part, classes)
+        for place, photos in places.items():
+            for split, some in _by_split(photos).items():
+                write(together.enter_context(files.atomic(place / f"{split}.record")), some, classes)
         label_map.write(together.enter_context(files.atomic(folder / LABEL_MAP)), classes)
-    return {split: len(part) for split, part in parts.items()}
+    return {split: len(some) for split, some in _by_split(boxed).items()}
 
 
 def write(path: Path, chosen: Sequence[Photo], classes: Sequence[str]) -> None:
@@ -67,25 +96,28 @@ def write(path: Path, chosen: Sequence[Photo], classes: Sequence[str]) -> None:
 
 def checksum(classes: Sequence[str], train: Sequence[Example | Photo], val: Sequence[Example | Photo]) -> str:
     """Changes whenever what a detector learns from does. It is the same for photos as for their records."""
-    shares = ((one, _shares(one) if isinstance(one, Photo) else one.boxes) for one in [*train, *val])
-    return files.digest([classes, len(train), [[one.digest, b.xyxy.tolist(), b.names.tolist()] for one, b in shares]])
+    boxed = ((one, _normalized(one) if isinstance(one, Photo) else one.boxes) for one in [*train, *val])
+    return files.digest([classes, len(train), [[one.digest, b.xyxy.tolist(), b.names.tolist()] for one, b in boxed]])
 
 
 def checksum_of(chosen: Sequence[Photo]) -> str:
-    parts, classes = _parts(chosen)
-    return checksum(classes, parts["train"], parts["val"])
+    boxed = _boxed(chosen)
+    if not (classes := class_names(boxed)):
+        raise _no_boxes(chosen)
+    by_split = _by_split(boxed)
+    return checksum(classes, by_split["train"], by_split["val"])
 
 
-def _shares(photo: Photo) -> Boxes:
+def _normalized(photo: Photo) -> Boxes:
     """As precise as a record stores them."""
-    assert photo.boxes is not None
-    return photo.boxes.moved(photo.boxes.resized(photo.size, (1, 1)).xyxy.astype(np.float32))
+    boxes = photo.boxes or Boxes.of()
+    return boxes.moved(boxes.resized(photo.size, (1, 1)).xyxy.astype(np.float32))
 
 
 def _features(number: int, photo: Photo, classes: Sequence[str]) -> tfrecord.Features:
-    assert photo.boxes is not None
-    boxes, (encoded, kind) = photo.boxes, images.portable(photo.path)
-    corners = _shares(photo).xyxy.T.tolist()
+    boxes = photo.boxes or Boxes.of()
+    encoded, kind = images.portable(photo.path)
+    corners = _normalized(photo).xyxy.T.tolist()
     return {
         "image/encoded": ("bytes", [encoded]),
         "image/format": ("bytes", [kind.encode()]),
@@ -100,6 +132,8 @@ def _features(number: int, photo: Photo, classes: Sequence[str]) -> tfrecord.Fea
         "image/object/difficult": ("int64", boxes.difficult.astype(int).tolist()),
         "image/object/truncated": ("int64", voc.truncated(boxes, photo.size)),
         "image/object/view": ("bytes", [b"Unspecified"] * len(boxes)),
+        "image/class/text": ("bytes", [(photo.image_class or "").encode()]),
+        "image/class_only": ("int64", [int(photo.boxes is None)]),
         "image/synthetic": ("int64", [int(photo.generator is not None)]),
         "image/photo_sha256": ("bytes", [photo.digest.encode()]),
         "image/fingerprint": ("bytes", [photo.fingerprint.encode()]),
@@ -109,27 +143,55 @@ def _features(number: int, photo: Photo, classes: Sequence[str]) -> tfrecord.Fea
 
 def read(path: Path, classes: Sequence[str]) -> list[Example]:
     """Every example, checked now, so that no bad box turns up as a NaN loss later."""
-    examples, problems = [], []
+    examples = []
+    problems = []
     for index, (offset, features) in enumerate(tfrecord.read(path)):
-        name = (features.get("image/filename") or [b"example %d" % (index + 1)])[0].decode(errors="replace")
+        name = _text(features, "image/filename") or f"example {index + 1}"
         try:
             boxes = _boxes(features, classes)
         except UserError as error:
             problems.append(f"{name}: {error}")
             continue
-        digest = features.get("image/photo_sha256", [b""])[0].decode() or files.digest(features["image/encoded"][0])
-        synthetic, scene = features.get("image/synthetic", [0])[0], features.get("image/scene", [index])[0]
-        size = (features.get("image/width") or [0])[0], (features.get("image/height") or [0])[0]
-        if min(size) > 0 and features.get("image/fingerprint"):
-            fingerprint = features["image/fingerprint"][0].decode()
-        else:  # Another program's record, or an older one of ours.
-            picture = images.decode(features["image/encoded"][0], f"{path}: {name}", fingerprints.DECODED_SIDE)
-            size = picture.size
-            fingerprint = fingerprints.of_thumbnail(fingerprints.thumbnail(picture))
-        examples.append(Example(path, offset, name, boxes, digest, bool(synthetic), scene, size, fingerprint))
+        size, fingerprint = _size_and_fingerprint(features, f"{path}: {name}")
+        example = Example(
+            path,
+            offset,
+            name,
+            boxes,
+            digest=_text(features, "image/photo_sha256") or files.digest(features["image/encoded"][0]),
+            synthetic=bool(_number(features, "image/synthetic", 0)),
+            scene=_number(features, "image/scene", -1 - index),
+            size=size,
+            fingerprint=fingerprint,
+            image_class=_text(features, "image/class/text") or None,
+            is_boxed=not _number(features, "image/class_only", 0),
+        )
+        examples.append(example)
     if problems:
         raise UserError(listing(f"{path}: {len(problems)} bad example(s)", problems))
     return examples
+
+
+def read_class_only(folder: Path, split: str) -> list[Example]:
+    path = folder / CLASS_ONLY / f"{split}.record"
+    return read(path, []) if path.exists() else []
+
+
+def _text(features: dict[str, list[Any]], key: str) -> str:
+    return str((features.get(key) or [b""])[0].decode(errors="replace"))
+
+
+def _number(features: dict[str, list[Any]], key: str, default: int) -> int:
+    return int((features.get(key) or [default])[0])
+
+
+def _size_and_fingerprint(features: dict[str, list[Any]], name: str) -> tuple[tuple[int, int], str]:
+    """Another program's record may hold neither, and one of the first release's has no fingerprint."""
+    size = _number(features, "image/width", 0), _number(features, "image/height", 0)
+    if min(size) > 0 and features.get("image/fingerprint"):
+        return size, _text(features, "image/fingerprint")
+    picture = images.decode(features["image/encoded"][0], name, fingerprints.DECODED_SIDE)
+    return picture.size, fingerprints.of_thumbnail(fingerprints.thumbnail(picture))
 
 
 def _boxes(features: dict[str, list[Any]], classes: Sequence[str]) -> Boxes:

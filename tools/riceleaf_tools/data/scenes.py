@@ -10,15 +10,14 @@ once aligned.
 
 import functools
 from collections.abc import Sequence
-from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import cv2
 import numpy as np
 import threadpoolctl
 from scipy.cluster.hierarchy import DisjointSet
 
-from riceleaf_tools.data import duplicates
+from riceleaf_tools.data import duplicates, fingerprints
 from riceleaf_tools.util.progress import in_threads
 from riceleaf_tools.vision import images
 
@@ -38,6 +37,16 @@ MIN_AGREEMENT = 0.7
 MIRRORED = np.arange(128).reshape(4, 4, 8)[::-1, :, -np.arange(8)].ravel()
 
 
+class View(Protocol):
+    @property
+    def size(self) -> tuple[int, int]: ...
+
+    @property
+    def fingerprint(self) -> str: ...
+
+    def read_pixels(self, at_least: int | None = None) -> np.ndarray: ...
+
+
 class Keypoints(NamedTuple):
     places: np.ndarray  # [N, 2] in the photo at `SIDE`
     descriptors: np.ndarray  # uint8 [N, 128]
@@ -47,45 +56,45 @@ class Keypoints(NamedTuple):
         return self.descriptors[np.sort(np.argsort(-self.strengths, kind="stable")[:count])]
 
 
-def group(paths: Sequence[Path]) -> np.ndarray:
+def group(views: Sequence[View]) -> np.ndarray:
     """A number for each photo, equal for those of one scene."""
-    share = min(THOROUGH / len(paths), 1)
+    share = min(THOROUGH / len(views), 1)
     side, budget = max(round(SIDE * share**0.5), LEAST_SIDE), max(round(KEYPOINTS * share**0.5), FEWEST_KEYPOINTS)
     with threadpoolctl.threadpool_limits(1):  # The products are small, and our own threads fill the cores.
-        found = _all_keypoints(paths, side, budget)
+        found = _all_keypoints(views, side, budget)
         pairs = _candidates([own.strongest(max(round(KEYPOINTS * share**1.3), FEWEST_INDEXED)) for own in found])
         alignments = in_threads("Comparing scenes", lambda pair: _align(found[pair[0]], found[pair[1]]), pairs)
         links = [(*alignment, *pair) for alignment, pair in zip(alignments, pairs, strict=True) if alignment]
-    scenes, grey = DisjointSet(range(len(paths))), functools.lru_cache(256)(lambda path: _grey(path)[0])
+    scenes, grey = DisjointSet(range(len(views))), functools.lru_cache(256)(lambda index: _grey(views[index])[0])
+    prints = [view.fingerprint for view in views]
+    for a, b in fingerprints.pairs(prints, prints).tolist():
+        scenes.merge(a, b)
     for _, mapping, a, b in sorted(links, key=lambda link: -link[0]):
         small = scenes.subset_size(a) + scenes.subset_size(b) < LARGE_SCENE
-        if not scenes.connected(a, b) and (
-            small or _agreement(grey(paths[a]), grey(paths[b]), mapping) >= MIN_AGREEMENT
-        ):
+        if not scenes.connected(a, b) and (small or _agreement(grey(a), grey(b), mapping) >= MIN_AGREEMENT):
             scenes.merge(a, b)
-    return np.unique([scenes[index] for index in range(len(paths))], return_inverse=True)[1]
+    return np.unique([scenes[index] for index in range(len(views))], return_inverse=True)[1]
 
 
-def _grey(path: Path, side: int = SIDE) -> tuple[np.ndarray, float]:
+def _grey(view: View, side: int = SIDE) -> tuple[np.ndarray, float]:
     """No larger than `side`, and how much larger it would be at `SIDE`."""
-    picture = images.read(path, side)
-    grey = cv2.cvtColor(images.limit(picture.pixels, side), cv2.COLOR_RGB2GRAY)
-    return grey, min(max(picture.size), SIDE) / max(grey.shape)
+    grey = cv2.cvtColor(images.limit(view.read_pixels(side), side), cv2.COLOR_RGB2GRAY)
+    return grey, min(max(view.size), SIDE) / max(grey.shape)
 
 
-def _all_keypoints(paths: Sequence[Path], side: int, budget: int) -> list[Keypoints]:
+def _all_keypoints(views: Sequence[View], side: int, budget: int) -> list[Keypoints]:
     """Copied into three large arrays. Small ones, kept among SIFT's pyramids, would pin many times their size."""
-    room, found = (len(paths), budget), []
+    room, found = (len(views), budget), []
     stores = np.zeros((*room, 2), np.float32), np.zeros((*room, 128), np.uint8), np.zeros(room, np.float32)
-    for index, own in enumerate(in_threads("Finding keypoints", lambda path: _keypoints(path, side, budget), paths)):
+    for index, own in enumerate(in_threads("Finding keypoints", lambda view: _keypoints(view, side, budget), views)):
         found.append(Keypoints(*(store[index, : len(own.places)] for store in stores)))
         for kept, values in zip(found[-1], own, strict=True):
             kept[:] = values
     return found
 
 
-def _keypoints(path: Path, side: int, budget: int) -> Keypoints:
-    for grey, scale in (_grey(path, size) for size in (side, SIDE)):
+def _keypoints(view: View, side: int, budget: int) -> Keypoints:
+    for grey, scale in (_grey(view, size) for size in (side, SIDE)):
         found, descriptors = cv2.SIFT.create(budget, 3, 0.015, 10, 1.6, cv2.CV_8U).detectAndCompute(grey, None)
         if scale == 1 or len(found) >= budget / 3:  # A smooth leaf on paper has only fine detail.
             break

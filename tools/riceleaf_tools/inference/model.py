@@ -64,6 +64,10 @@ class Model:
         return sorted({*by_detector, *by_classifier})
 
     @property
+    def validated_on(self) -> list[str]:
+        return self.detector.header.validated_on if self.detector else []
+
+    @property
     def side(self) -> int:
         """A photo need not be decoded any larger than this."""
         return self.detector.side if self.detector else PICTURE_SIDE // 2
@@ -123,6 +127,10 @@ class Model:
             return self.classifier.diagnose(pixels)
         [result] = self.stream([inputs.picture(pixels, self.side)])
         return result.diagnosis
+
+    def judge(self, pixels: np.ndarray, found: Boxes) -> Diagnosis:
+        """The answer for a photo that has been searched already."""
+        return self._classified(pixels) or self._from_boxes(found, self.min_score)
 
     def shown(self, found: Boxes, diagnosis: Diagnosis, min_score: float | None) -> Boxes:
         """The boxes that go with a diagnosis.

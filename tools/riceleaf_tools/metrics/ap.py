@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from riceleaf_tools.metrics import classification
 from riceleaf_tools.vision.boxes import Boxes, iou
 
 IOUS = np.linspace(0.5, 0.95, 10)
@@ -35,12 +36,14 @@ class Matches:
 def greedy(overlaps: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
     """The true box that each detection takes at each threshold, or -1. `overlaps` is [best first, truth]."""
     taken = np.full((len(thresholds), len(overlaps)), -1)
-    free, rows = np.ones((len(thresholds), overlaps.shape[1]), bool), np.arange(len(thresholds))
+    free = np.ones((len(thresholds), overlaps.shape[1]), bool)
+    rows = np.arange(len(thresholds))
     for d in np.flatnonzero(overlaps.max(1, initial=0) >= thresholds.min()):
         open_overlaps = overlaps[d] * free
         best = overlaps.shape[1] - 1 - open_overlaps[:, ::-1].argmax(1)  # The last of equals, as in pycocotools.
         hit = open_overlaps[rows, best] >= thresholds
-        taken[hit, d], free[rows[hit], best[hit]] = best[hit], False
+        taken[hit, d] = best[hit]
+        free[rows[hit], best[hit]] = False
     return taken
 
 
@@ -70,7 +73,8 @@ def mean_ap(matches: dict[str, Matches], weights: np.ndarray | None = None) -> n
 
 def best_threshold(matches: dict[str, Matches]) -> float:
     """The score from which detections give the highest F1 at IoU 0.5, averaged over the classes."""
-    candidates, f1 = np.arange(5, 96) / 100, np.zeros(91)
+    candidates = np.arange(5, 96) / 100
+    f1 = np.zeros(len(candidates))
     for m in matches.values():
         kept = np.searchsorted(-m.scores, -candidates, "right")
         f1 += 2 * np.append(0, np.cumsum(m.hits[AT_50]))[kept] / np.maximum(kept + m.truths.sum(), 1)
@@ -79,7 +83,8 @@ def best_threshold(matches: dict[str, Matches]) -> float:
 
 def confusion(truth: Sequence[Boxes], found: Sequence[Boxes], classes: Sequence[str], min_score: float) -> np.ndarray:
     """Boxes by [true class, found class] at IoU 0.5. The last row is false alarms, the last column misses."""
-    index, counts = {name: i for i, name in enumerate(classes)}, np.zeros((len(classes) + 1,) * 2, int)
+    index = {name: i for i, name in enumerate(classes)}
+    counts = np.zeros((len(classes) + 1,) * 2, int)
     for true, boxes in zip(truth, found, strict=True):
         boxes = _best_first(boxes[boxes.scores >= min_score])
         [taken] = greedy(iou(boxes.xyxy, true.xyxy), IOUS[:1])
@@ -90,18 +95,20 @@ def confusion(truth: Sequence[Boxes], found: Sequence[Boxes], classes: Sequence[
     return counts
 
 
+def best_guess(true_class: str | None, found: Boxes, min_score: float) -> str | None:
+    """The class of the best box, however weak. A photo with nothing to find is right if no box reaches `min_score`."""
+    if true_class is None:
+        found = found[found.scores >= min_score]
+    return found.names[found.scores.argmax()] if len(found) else None
+
+
 def photo_confusion(
     truth: Sequence[Boxes], found: Sequence[Boxes], classes: Sequence[str], min_score: float
 ) -> np.ndarray:
-    """Photos by [commonest true class, class of the best detection]. The last row and column are for no box.
-
-    `min_score` applies to photos without a true box: those are right only if nothing reaches it.
-    """
-    index, counts = {name: i for i, name in enumerate(classes)}, np.zeros((len(classes) + 1,) * 2, int)
-    for true, boxes in zip(truth, found, strict=True):
-        boxes = boxes if len(true) else boxes[boxes.scores >= min_score]
-        counts[index.get(true.commonest() or "", -1), index[boxes.names[boxes.scores.argmax()]] if boxes else -1] += 1
-    return counts
+    """Photos by [commonest true class, best guess]. The last row and column are for no box."""
+    true_classes = [boxes.commonest() for boxes in truth]
+    guesses = [best_guess(name, boxes, min_score) for name, boxes in zip(true_classes, found, strict=True)]
+    return classification.confusion(true_classes, guesses, classes)
 
 
 def diagnosis(counts: np.ndarray) -> float:
@@ -111,7 +118,8 @@ def diagnosis(counts: np.ndarray) -> float:
 
 def redrawn(runs: Sequence[dict[str, Matches]], scenes: Sequence[int], seed: int = 0, draws: int = 1000) -> np.ndarray:
     """mAP50 [run, draw] on the same photos, when whole scenes are drawn with replacement, alike for all runs."""
-    rng, scene = np.random.default_rng(seed), np.unique(scenes, return_inverse=True)[1]
+    rng = np.random.default_rng(seed)
+    scene = np.unique(scenes, return_inverse=True)[1]
     count = scene.max() + 1
     weights = rng.multinomial(count, np.full(count, 1 / count), draws)[:, scene]
     at_50 = [{name: _to_last_hit(m) for name, m in run.items()} for run in runs]
