@@ -16,8 +16,18 @@ from gan_torch.settings import Settings
 from riceleaf_tools.util import files
 from riceleaf_tools.util.errors import UserError
 
-FORMAT = 1
-STATE, PHOTOS = "checkpoint.pt", "photos.pt"
+FORMAT = 2
+STATE = "checkpoint.pt"
+PHOTOS = "photos.pt"
+COMMAND = "gan"  # The name under which all commands that write in a run's folder own its files.
+# Loss scales are stored by phase.
+PHASES_OF_FORMAT_1 = {
+    "fool": "g_main",
+    "even_paths": "g_path_length",
+    "tell_apart": "d_main",
+    "flatten": "d_r1",
+    "contest": "joint_main",
+}
 
 
 @dataclass
@@ -80,11 +90,14 @@ def save(run: Path, stored: Stored) -> None:
 def load(run: Path) -> Stored:
     content = _load(run / STATE)
     header = Header(**content["header"] | {"settings": Settings(**content["header"]["settings"])})
-    return Stored(header, content["weights"], content["optimizers"], content.get("best"))
+    optimizers = {PHASES_OF_FORMAT_1.get(name, name): state for name, state in content["optimizers"].items()}
+    return Stored(header, content["weights"], optimizers, content.get("best"))
 
 
 def load_generator(run: Path) -> tuple[Header, Generator]:
-    header, device = (stored := load(run)).header, devices.best_device()
+    stored = load(run)
+    header = stored.header
+    device = devices.best_device()
     if header.conditioning < 1:
         raise UserError(f"{run}: was stopped before it had learnt the classes apart. Let its training finish")
     generator = Generator(header.settings, len(header.classes), devices.precision(device))

@@ -41,7 +41,9 @@ class Batches:
     """A step's batch follows from the seed and the step alone."""
 
     def __init__(self, real: RealPhotos, settings: Settings, seed: int) -> None:
-        self.real, self.settings, self.seed = real, settings, seed
+        self.real = real
+        self.settings = settings
+        self.seed = seed
         self.pool = real.originals if settings.distinct else np.arange(len(real.labels))
         labels = real.labels[self.pool]
         # With the square root, a rare class is seen often enough to be learnt, but not so often as to be memorised.
@@ -49,7 +51,8 @@ class Batches:
         self.chances = weights / weights.sum()
 
     def __getitem__(self, step: int) -> tuple[torch.Tensor, torch.Tensor]:
-        rng, batch = np.random.default_rng([self.seed, step]), self.settings.batch
+        rng = np.random.default_rng([self.seed, step])
+        batch = self.settings.batch
         chosen = rng.choice(self.pool, batch, replace=len(self.pool) < batch, p=self.chances)
         # As 3-byte items, which NumPy turns ten times faster than it does an axis of 3.
         pictures = self.real.pixels.view("V3")
@@ -58,12 +61,15 @@ class Batches:
         return torch.from_numpy(pixels), torch.from_numpy(self.real.labels[chosen])
 
 
+def _training(candidates: Sequence[Photo]) -> list[Photo]:
+    return [photo for photo in candidates if photo.split == "train" and not photo.generator]
+
+
 def _choose(candidates: Sequence[Photo]) -> list[Photo]:
     """Real training photos. Where some have a class, those without one are left out."""
-    train = [photo for photo in candidates if photo.split == "train" and not photo.generator]
-    return sorted(
-        [photo for photo in train if photo.likely_class] or train, key=lambda p: (p.digest, p.likely_class or "")
-    )
+    train = _training(candidates)
+    chosen = [photo for photo in train if photo.likely_class] or train
+    return sorted(chosen, key=lambda photo: (photo.digest, photo.likely_class or ""))
 
 
 def identity(candidates: Sequence[Photo], settings: Settings) -> str:
@@ -90,9 +96,14 @@ def load(candidates: Sequence[Photo], settings: Settings) -> RealPhotos:
 
 
 def _whole(candidates: Sequence[Photo], size: int) -> tuple[np.ndarray, list[str], list[int], list[Photo]]:
-    """Stretched to a square, as in the first paper."""
+    """Stretched to a square, as in Haruna 2023."""
     if len(chosen := _choose(candidates)) < 2:
         raise UserError(f"a GAN needs at least 2 real training photos, but there are {len(chosen)}")
+    if chosen[0].likely_class and (left_out := [photo for photo in _training(candidates) if not photo.likely_class]):
+        say(
+            f"Note: the GAN leaves out {len(left_out)} training photos that have no class, such as "
+            f"{left_out[0].path}. Label them, or put them in class folders"
+        )
     resized = in_threads(
         "Resizing", lambda photo: images.resize(images.read(photo.path, 2 * size).pixels, size, size), chosen
     )

@@ -54,7 +54,7 @@ class Engine:
     """How a run is computed, which may change when it resumes. None leaves the choice to the hardware."""
 
     precision: str | None = None
-    part: int | None = None  # Images that go through at once.
+    micro_batch: int | None = None  # Images that go through at once.
     compiled: bool | None = None
 
 
@@ -65,7 +65,7 @@ class Filter:
     threshold: float | None = None  # The Laplacian variance to pass. None: limits per class from the real pictures.
     keep_copies: bool = False
     truncations: tuple[float, ...] = ()  # ψ, in turn. Empty: the preset's.
-    top_up: bool = True  # Otherwise a count is of the images before the filter, as in the first paper.
+    top_up: bool = True  # Otherwise a count is of the images before the filter, as in Haruna 2023.
 
     def or_preset(self, settings: Settings) -> "Filter":
         return replace(self, truncations=self.truncations or settings.truncations)

@@ -25,6 +25,8 @@ STYLEGAN = Settings(size=16, channel_base=512, channel_max=32, latent=8, batch=8
 PROJECTED = replace(PRESETS["cpu"], size=16, batch=4)
 # Of the gradient's relative error. Half precision moves values across the kinks of the activations.
 LIMITS = {"float32": 0.01, "float16": 0.12, "bfloat16": 0.3}
+# Otherwise the compiler draws other random numbers than the eager step, or the same ones in another order.
+EAGER_RANDOMNESS = {"fallback_random": True, "reorder_for_locality": False, "reorder_for_peak_memory": False}
 LOSS_SCALE = 1024.0
 STEPS = 4
 
@@ -136,7 +138,7 @@ def _against_eager(settings: Settings, names: Sequence[str]) -> Result:
     inputs = _phase_inputs(settings)
     compiler = fast.Compiler()
     result = {}
-    with devices.tf32(False), torch._inductor.config.patch(fallback_random=True):  # Else it draws other numbers.
+    with devices.tf32(False), torch._inductor.config.patch(EAGER_RANDOMNESS):
         functions = {phase: compiler(gan, [phase], inputs) for phase in names}
         for weight in gan.parameters():
             weight.data *= 0.9

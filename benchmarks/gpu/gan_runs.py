@@ -36,8 +36,7 @@ def _noise(size: int) -> RealPhotos:
 
 
 def machine(setup: Setup) -> Result:
-    device = devices.best_device()
-    name = torch.cuda.get_device_name(device) if device.type == "cuda" else "CPU"
+    name = devices.describe(devices.best_device())
     return {"device": name, "torch": torch.__version__, "cores": cores(), "rehearsal": setup.tiny}
 
 
@@ -59,8 +58,8 @@ def training_speed(preset: str, setup: Setup) -> Result:
     result = {
         "seconds_per_kimg": took / (count * settings.batch / 1000),
         "first_step_seconds": first_step,
-        "precision": str(trainer.precision).removeprefix("torch."),
-        "micro_batch": trainer.part,
+        "precision": devices.name_of(trainer.precision),
+        "micro_batch": trainer.micro_batch,
         "losses are finite": harness.check(float((~torch.stack(figures).isfinite()).sum()), 0),
     }
     if trainer.device.type == "cuda":

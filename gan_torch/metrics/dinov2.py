@@ -8,7 +8,9 @@ from torch.nn import functional
 
 from gan_torch.networks import ops
 
-PATCH, HEADS, LAYERS = 14, 6, 12
+PATCH = 14
+HEADS = 6
+LAYERS = 12
 
 
 def features(weights: dict[str, Tensor], images: Tensor) -> Tensor:

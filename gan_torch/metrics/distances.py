@@ -7,12 +7,13 @@ NEIGHBOURS = 3
 
 
 def fid(real: np.ndarray, fake: np.ndarray) -> float:
-    """The first paper's equation 15.
+    """Haruna 2023, equation 15.
 
     With Σ = AᵀA, the trace of (Σ_r Σ_g)^½ is the sum of the singular values of A_r A_gᵀ. That needs no matrix
     square root, so singular covariances do no harm.
     """
-    real, fake = real.astype(np.float64), fake.astype(np.float64)
+    real = real.astype(np.float64)
+    fake = fake.astype(np.float64)
     a, b = (np.asarray(np.linalg.qr((x - x.mean(0)) / np.sqrt(len(x) - 1), mode="r")) for x in (real, fake))
     cross = np.linalg.svd(a @ b.T, compute_uv=False).sum()
     return max(
@@ -22,8 +23,11 @@ def fid(real: np.ndarray, fake: np.ndarray) -> float:
 
 def kid(real: np.ndarray, fake: np.ndarray, subsets: int = 100, subset_size: int = 1000) -> float:
     """Unbiased squared MMD with the kernel (x·y / d + 1)³ (Bińkowski and others, 2018), averaged over subsets."""
-    real, fake, rng = real.astype(np.float64), fake.astype(np.float64), np.random.default_rng(0)
-    m, width = min(len(real), len(fake), subset_size), real.shape[1]
+    real = real.astype(np.float64)
+    fake = fake.astype(np.float64)
+    rng = np.random.default_rng(0)
+    m = min(len(real), len(fake), subset_size)
+    width = real.shape[1]
     within_real, within_fake, between = (
         (x @ y.T / width + 1) ** 3 for x, y in ((real, real), (fake, fake), (real, fake))
     )

@@ -64,7 +64,8 @@ def standard(weights: Path | None = None) -> Features:
     require("torch_fidelity", "fid")
     from torch_fidelity import feature_extractor_inceptionv3 as fidelity
 
-    source, advice = weights or fidelity.URL_INCEPTION_V3, "Give --weights the file of torch-fidelity's 2015 Inception"
+    source = weights or fidelity.URL_INCEPTION_V3
+    advice = "Give --weights the file of torch-fidelity's 2015 Inception"
     try:
         if weights:  # torch-fidelity would run any code in the file, so it gets only the tensors.
             tensors = torch.load(weights, "cpu", weights_only=True)
@@ -82,7 +83,8 @@ def standard(weights: Path | None = None) -> Features:
 
 def random() -> Features:
     """Averages of each layer of an untrained network: sensitive to colour and texture, but blind to meaning."""
-    rng, depths = np.random.default_rng(0), (3, 32, 64, 128)
+    rng = np.random.default_rng(0)
+    depths = (3, 32, 64, 128)
     kernels = [rng.normal(0, math.sqrt(2 / (16 * a)), (b, a, 4, 4)) for a, b in itertools.pairwise(depths)]
 
     def network(x: Tensor) -> Tensor:

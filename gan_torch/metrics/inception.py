@@ -11,10 +11,8 @@ def features(weights: Weights, images: Tensor) -> Tensor:
     """`images` is [N, 3, 299, 299] from -1 to 1. Names are those of torchvision's and timm's checkpoints."""
 
     def conv(x: Tensor, name: str, stride: int = 1, pad: bool = True) -> Tensor:
-        kernel, norm = (
-            weights[f"{name}.conv.weight"],
-            [weights[f"{name}.bn.{part}"] for part in ("running_mean", "running_var", "weight", "bias")],
-        )
+        kernel = weights[f"{name}.conv.weight"]
+        norm = [weights[f"{name}.bn.{part}"] for part in ("running_mean", "running_var", "weight", "bias")]
         padding = [side // 2 if pad and stride == 1 else 0 for side in kernel.shape[2:]]
         x = functional.conv2d(x, kernel, None, stride, padding)
         return functional.batch_norm(x, norm[0], norm[1], norm[2], norm[3], eps=0.001).relu_()

@@ -14,10 +14,11 @@ from gan_torch.photos import RealPhotos
 from gan_torch.sampling import streams
 from gan_torch.sampling.screening import Screen
 from gan_torch.settings import Filter
-from riceleaf_tools.util import files
+from riceleaf_tools.util import files, ownership
 from riceleaf_tools.util.progress import bar
 from riceleaf_tools.vision.boxes import orient
 
+FILE = "metrics.json"
 MOST = 2000  # Pictures in all.
 ALL = "all classes"
 
@@ -33,16 +34,14 @@ def references(real: RealPhotos, orientations: int, most: int) -> list[list[np.n
 
 def measure(run: Path, features: Features, rules: Filter = Filter(), most: int = MOST) -> dict[str, Any]:
     """Each picture is set against an untruncated sample, one as `generate` draws it, and one that it keeps."""
-    (header, generator), real = checkpoint.load_generator(run), checkpoint.load_photos(run)
+    header, generator = checkpoint.load_generator(run)
+    real = checkpoint.load_photos(run)
     screen = Screen(streams.Sampler(generator), real, replace(rules, top_up=True).or_preset(header.settings))
     sets = {}
     pictures = references(real, header.settings.orientations, most)
     with bar("Measuring", total=4 * sum(map(len, pictures))) as shown:
         for label, (name, own) in enumerate(zip(real.classes, pictures, strict=True)):
-            drawn, kept = list[np.ndarray](), list[np.ndarray]()
-            for sample in screen.tries(label, len(own), seed=0):
-                drawn += [sample.pixels] * (len(drawn) < len(own))
-                kept += [sample.pixels.copy()] * sample.kept
+            drawn, kept = _drawn_and_kept(screen, label, len(own))
             truncates = screen.rules.truncations != (1,)
             groups = own, streams.untruncated(generator, label, len(own)) if truncates else drawn, drawn, kept
             sets[name] = _once_each(features, groups, shown.update)
@@ -51,8 +50,20 @@ def measure(run: Path, features: Features, rules: Filter = Filter(), most: int =
     rows = [{"class": name, "photos": len(own[0]), **_scores(*own)} for name, own in sets.items()]
     kimg = header.best["kimg"] if header.best else header.kimg
     result = {"features": features.name, "size": header.settings.size, "kimg": kimg, "rows": rows}
-    files.write_json(run / "metrics.json", result)
+    with ownership.guarding(run, checkpoint.COMMAND):
+        files.write_json(run / FILE, result)
     return result
+
+
+def _drawn_and_kept(screen: Screen, label: int, count: int) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    drawn: list[np.ndarray] = []
+    kept = []
+    for sample in screen.tries(label, count, seed=0):
+        if len(drawn) < count:
+            drawn.append(sample.pixels)
+        if sample.kept:
+            kept.append(sample.pixels.copy())
+    return drawn, kept
 
 
 def _once_each(

@@ -54,7 +54,8 @@ def _shift(eye: Tensor, offsets: Tensor) -> Tensor:
 
 
 def _turn(eye: Tensor, angle: Tensor) -> Tensor:
-    cos, sin = angle.cos(), angle.sin()
+    cos = angle.cos()
+    sin = angle.sin()
     return _scaling(eye, cos, cos) + sin[:, None, None] * (eye[0, 1].outer(eye[0, 0]) - eye[0, 0].outer(eye[0, 1]))
 
 
@@ -84,7 +85,8 @@ def _chroma(eye: Tensor) -> Tensor:
 
 def _hue(eye: Tensor) -> Tensor:
     """Rodrigues's rotation about the grey axis."""
-    angle, cycle = _uniform(eye, 1, 1) * math.pi, eye[0, :3].roll(1, 0).T @ eye[0, :3]
+    angle = _uniform(eye, 1, 1) * math.pi
+    cycle = eye[0, :3].roll(1, 0).T @ eye[0, :3]
     return eye + (angle.cos() - 1) * _chroma(eye) + angle.sin() * (cycle - cycle.T) / math.sqrt(3)
 
 
@@ -112,7 +114,8 @@ class Augment(nn.Module):
 
     def __init__(self, size: int) -> None:
         super().__init__()
-        self.geometry, up = geometry(size), _upsampling(size)
+        self.geometry = geometry(size)
+        up = _upsampling(size)
         self.register_buffer("p", torch.zeros([]))
         self.register_buffer("up", up.float(), persistent=False)
         self.register_buffer("down", torch.linalg.pinv(up).float(), persistent=False)  # Undoes `up` at the borders too.

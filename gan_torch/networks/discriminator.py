@@ -37,7 +37,8 @@ class Discriminator(nn.Module):
     def __init__(self, settings: Settings, classes: int, precision: torch.dtype | None = None) -> None:
         super().__init__()
         depths = [settings.channels(resolution) for resolution in reversed(settings.resolutions)]
-        self.precision, last = precision, depths[-1]
+        self.precision = precision
+        last = depths[-1]
         self.blocks = nn.Sequential(Conv(3, depths[0], 1), *(Block(a, b) for a, b in itertools.pairwise(depths)))
         self.last = Conv(last + 1, last, 3)
         self.dense = nn.Sequential(Dense(16 * last, last, active=True), Dense(last, last))

@@ -15,7 +15,8 @@ class Mapping(nn.Module):
 
     def __init__(self, settings: Settings, classes: int) -> None:
         super().__init__()
-        self.latent, self.embed = settings.latent, ClassEmbedding(classes, settings.latent, settings)
+        self.latent = settings.latent
+        self.embed = ClassEmbedding(classes, settings.latent, settings)
         widths = [2 * settings.latent] + [settings.latent] * settings.mapping_layers
         self.layers = nn.Sequential(*(Dense(a, b, active=True, rate=0.01) for a, b in itertools.pairwise(widths)))
 
@@ -32,7 +33,8 @@ class Synthesis(nn.Module):
     def __init__(self, settings: Settings, precision: torch.dtype | None = None) -> None:
         super().__init__()
         self.precision = precision
-        depths, latent = [settings.channels(resolution) for resolution in settings.resolutions], settings.latent
+        depths = [settings.channels(resolution) for resolution in settings.resolutions]
+        latent = settings.latent
         self.constant = None if settings.free_layout else nn.Parameter(torch.randn(1, depths[0], 4, 4))
         self.layout = Dense(latent, 16 * depths[0]) if settings.free_layout else None
         self.ups = nn.ModuleList(StyledConv(a, b, latent, up=True) for a, b in itertools.pairwise(depths))
@@ -57,8 +59,10 @@ class Synthesis(nn.Module):
 class Generator(nn.Module):
     def __init__(self, settings: Settings, classes: int, precision: torch.dtype | None = None) -> None:
         super().__init__()
-        self.size, self.turns = settings.size, settings.free_layout and settings.orientations == 8
-        self.mapping, self.synthesis = Mapping(settings, classes), Synthesis(settings, precision)
+        self.size = settings.size
+        self.turns = settings.free_layout and settings.orientations == 8
+        self.mapping = Mapping(settings, classes)
+        self.synthesis = Synthesis(settings, precision)
 
     @property
     def device(self) -> torch.device:
@@ -67,7 +71,8 @@ class Generator(nn.Module):
     def styles(self, labels: Tensor, mixing: float) -> Tensor:
         """With probability `mixing`, an image's layers from a random one on take a second w."""
         first, second = self.mapping.draw(labels.repeat(2))[:, None].chunk(2)
-        count, shape = self.synthesis.style_count, (len(labels), 1, 1)
+        count = self.synthesis.style_count
+        shape = (len(labels), 1, 1)
         crossover = torch.randint(1, count, shape, device=labels.device)
         crossover = torch.where(torch.rand(shape, device=labels.device) < mixing, crossover, count)
         return torch.where(torch.arange(count, device=labels.device)[:, None] < crossover, first, second)

@@ -21,7 +21,8 @@ class Dense(nn.Module):
         super().__init__()
         self.weight = nn.Parameter(torch.randn(outputs, inputs) / rate)
         self.bias = nn.Parameter(torch.full([outputs], bias / rate))
-        self.active, self.gain = active, rate * (GAIN if active else 1)
+        self.active = active
+        self.gain = rate * (GAIN if active else 1)
 
     def forward(self, x: Tensor) -> Tensor:
         x = torch.addmm(self.bias, x, self.weight.T, beta=self.gain, alpha=self.gain / math.sqrt(x.shape[1]))
@@ -53,10 +54,12 @@ class Conv(nn.Module):
         super().__init__()
         self.weight = conv_weight(inputs, outputs, kernel)
         self.bias = nn.Parameter(torch.zeros(outputs)) if active else None
-        self.down, self.gain = down, gain * (GAIN if active else 1)
+        self.down = down
+        self.gain = gain * (GAIN if active else 1)
 
     def forward(self, x: Tensor) -> Tensor:
-        weight, kernel = self.weight * (self.gain / math.sqrt(self.weight[0].numel())), self.weight.shape[-1]
+        weight = self.weight * (self.gain / math.sqrt(self.weight[0].numel()))
+        kernel = self.weight.shape[-1]
         bias = None if self.bias is None else self.bias * self.gain
         if self.down and kernel > 1:
             x = ops.conv(ops.blur(x, 2), weight, bias, stride=2)
@@ -81,7 +84,8 @@ class StyledConv(nn.Module):
 
     def forward(self, x: Tensor, w: Tensor) -> Tensor:
         # Demodulation undoes any scale of the style or the weights, so these only keep float16 in range.
-        style, weight = normalise(self.style(w)), self.weight / math.sqrt(self.weight[0].numel())
+        style = normalise(self.style(w))
+        weight = self.weight / math.sqrt(self.weight[0].numel())
         demodulation = GAIN * (style.square() @ weight.square().sum((2, 3)).T + 1e-8).rsqrt()
         x = x * style.to(x.dtype)[:, :, None, None]
         if self.up:

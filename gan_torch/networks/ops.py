@@ -45,8 +45,11 @@ class _Convolution(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        (x, weight), (stride, padding, transposed) = ctx.saved_tensors, ctx.form
-        gradient, for_x, for_weight = gradient.contiguous(memory_format=CHANNELS_LAST), None, None
+        x, weight = ctx.saved_tensors
+        stride, padding, transposed = ctx.form
+        gradient = gradient.contiguous(memory_format=CHANNELS_LAST)
+        for_x = None
+        for_weight = None
         if ctx.needs_input_grad[0]:
             for_x = _Convolution.apply(gradient, weight, stride, padding, not transposed)
         if ctx.needs_input_grad[1] and not torch.is_grad_enabled():  # Not in the inner pass, which has no use for it.
@@ -59,7 +62,8 @@ def conv(
     x: Tensor, weight: Tensor, bias: Tensor | None = None, stride: int = 1, padding: int = 0, transposed: bool = False
 ) -> Tensor:
     """In the precision of `x`."""
-    weight, bias = weight.to(x.dtype, memory_format=CHANNELS_LAST), None if bias is None else bias.to(x.dtype)
+    weight = weight.to(x.dtype, memory_format=CHANNELS_LAST)
+    bias = None if bias is None else bias.to(x.dtype)
     if not _twice.get():
         return torch.convolution(x, weight, bias, *_geometry(stride, padding, transposed))
     x = _Convolution.apply(x, weight, stride, padding, transposed)
@@ -85,10 +89,15 @@ def _kernel(taps: tuple[int, ...], total: float, channels: int, dtype: torch.dty
 
 def _as_convolution(x: Tensor, padding: int, stride: int, gain: float, transposed: bool) -> Tensor:
     """The [1, 3, 3, 1] low-pass filter on each channel, or its transpose: one kernel when run eagerly."""
-    x, taps = x.contiguous(memory_format=CHANNELS_LAST), cast(tuple[int, ...], (1, 3, 3, 1))
+    x = x.contiguous(memory_format=CHANNELS_LAST)
+    taps = cast(tuple[int, ...], (1, 3, 3, 1))
     if transposed and stride > 1:
         # Repeating each pixel is the factor [1, 1]. A transposed convolution is 25 times slower in a CPU's bfloat16.
-        x, taps, padding, stride, gain = functional.interpolate(x, scale_factor=2), (1, 2, 1), 2 - padding, 1, gain / 4
+        x = functional.interpolate(x, scale_factor=2)
+        taps = (1, 2, 1)
+        padding = 2 - padding
+        stride = 1
+        gain = gain / 4
     elif transposed:
         padding = 3 - padding
     return functional.conv2d(
@@ -101,7 +110,8 @@ def _as_slices(x: Tensor, padding: int, stride: int, gain: float, transposed: bo
     if transposed:
         if stride > 1:  # A zero between each two pixels.
             x = functional.pad(x[:, :, :, None, :, None], (0, 1, 0, 0, 0, 1)).flatten(4).flatten(2, 3)[..., :-1, :-1]
-        padding, stride = 3 - padding, 1
+        padding = 3 - padding
+        stride = 1
     x = functional.pad(x, [padding] * 4)
     x = (x[..., :-3] + x[..., 3:] + 3 * (x[..., 1:-2] + x[..., 2:-1]))[..., ::stride]
     x = (x[..., :-3, :] + x[..., 3:, :] + 3 * (x[..., 1:-2, :] + x[..., 2:-1, :]))[..., ::stride, :]
@@ -128,7 +138,9 @@ def upsample(x: Tensor) -> Tensor:
 
 def warp(x: Tensor, grid: Tensor) -> Tensor:
     """Bilinear `grid_sample` with reflected borders. The grid gets no gradient."""
-    bilinear, reflection, like = 0, 2, x.detach()
+    bilinear = 0
+    reflection = 2
+    like = x.detach()
     return _LinearMap.apply(
         x,
         lambda image: torch.grid_sampler_2d(image, grid, bilinear, reflection, False),

@@ -14,7 +14,9 @@ from gan_torch.settings import RESNET, Settings
 from riceleaf_tools.util import hub
 
 LEAST_SIDE = 64  # Smaller images are enlarged to this for the ResNet.
-SPREADS, SPREAD_GAIN = 8, 4.0  # Channels of minibatch deviation. With none, each class collapses to one layout.
+# Channels of minibatch deviation. With none, each class collapses to one layout.
+SPREADS = 8
+SPREAD_GAIN = 4.0
 
 
 class Fixed(nn.Module):
@@ -80,10 +82,12 @@ class Head(nn.Module):
 
     def __init__(self, width: int, side: int, classes: int, settings: Settings) -> None:
         super().__init__()
-        count, self.stride = max(side.bit_length() - 3, 1), 2 if side > 4 else 1
+        count = max(side.bit_length() - 3, 1)
+        self.stride = 2 if side > 4 else 1
         self.kernels = nn.ParameterList(conv_weight(width, width, 3) for _ in range(count))
         self.biases = nn.ParameterList(torch.zeros(width) for _ in range(count))
-        self.last, self.embed = Conv(width + SPREADS, width, 1), ClassEmbedding(classes, width, settings)
+        self.last = Conv(width + SPREADS, width, 1)
+        self.embed = ClassEmbedding(classes, width, settings)
 
     def forward(self, x: Tensor, labels: Tensor) -> Tensor:
         for kernel, bias in zip(self.kernels, self.biases, strict=True):
@@ -96,7 +100,9 @@ class Head(nn.Module):
 class ProjectedDiscriminator(nn.Module):
     def __init__(self, settings: Settings, classes: int, precision: torch.dtype | None = None) -> None:
         super().__init__()
-        self.side, self.precision, width = max(settings.size, LEAST_SIDE), precision, max(settings.channel_max // 4, 64)
+        self.side = max(settings.size, LEAST_SIDE)
+        self.precision = precision
+        width = max(settings.channel_max // 4, 64)
         stages = range(3 if self.side == LEAST_SIDE else 4)  # None smaller than 4×4.
         self.resnet = ResNet(len(stages))
         self.across_channels = nn.ModuleList(_mixer(64 << stage, width) for stage in stages)

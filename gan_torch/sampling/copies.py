@@ -32,7 +32,8 @@ class Match:
 
 class Originals:
     def __init__(self, pictures: np.ndarray) -> None:
-        self.pictures, self.sketches = pictures, np.array([sketch(pixels) for pixels in pictures])
+        self.pictures = pictures
+        self.sketches = np.array([sketch(pixels) for pixels in pictures])
         self.radii = np.full(len(pictures), np.nan)  # Filled as needed, since all of them would take quadratic time.
 
     def _distances(self, sketches: np.ndarray) -> np.ndarray:

@@ -15,7 +15,8 @@ from gan_torch.sampling.streams import Sampler
 from gan_torch.settings import Filter
 from riceleaf_tools.vision import sharpness
 
-TRIES_PER_IMAGE, LEAST_TRIES = 20, 200
+TRIES_PER_IMAGE = 20
+LEAST_TRIES = 200
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,9 @@ class Sample:
 
 class Screen:
     def __init__(self, sampler: Sampler, real: RealPhotos, rules: Filter) -> None:
-        self.sampler, self.real, self.rules = sampler, real, rules
+        self.sampler = sampler
+        self.real = real
+        self.rules = rules
         self.originals = Originals(real.pixels[real.originals])
         self.limits = functools.cache(self._limits)
 
@@ -42,14 +45,16 @@ class Screen:
         limits = self.limits(label)
         with ThreadPoolExecutor() as pool:
             for batch, truncations in self.sampler.batches(label, self.rules.truncations, seed):
-                variances, matches = pool.map(sharpness.variance, batch), self.originals.nearest(batch)
+                variances = pool.map(sharpness.variance, batch)
+                matches = self.originals.nearest(batch)
                 for pixels, psi, variance, match in zip(batch, truncations, variances, matches, strict=True):
                     is_new = self.rules.keep_copies or not match.is_copy
                     yield Sample(pixels, psi, variance, match, is_new and sharpness.passes(variance, *limits))
 
     def tries(self, label: int, wanted: int, seed: int) -> Iterator[Sample]:
         """Samples until `wanted` are kept or a bounded number is spent. Without `top_up`, just `wanted` samples."""
-        kept, most = 0, max(TRIES_PER_IMAGE * wanted, LEAST_TRIES) if self.rules.top_up and wanted else wanted
+        kept = 0
+        most = max(TRIES_PER_IMAGE * wanted, LEAST_TRIES) if self.rules.top_up and wanted else wanted
         for sample in itertools.islice(self._samples(label, seed), most):
             yield sample
             if (kept := kept + sample.kept) == wanted:

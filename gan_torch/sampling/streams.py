@@ -10,14 +10,16 @@ from gan_torch import fast
 from gan_torch.devices import seed_torch
 from gan_torch.networks.generator import Generator
 
-PIXELS_AT_ONCE, MOST_AT_ONCE = {"cpu": 4 * 256**2, "cuda": 64 * 256**2}, 64
+PIXELS_AT_ONCE = {"cpu": 4 * 256**2, "cuda": 64 * 256**2}
+MOST_AT_ONCE = 64
 WORTH_COMPILING = 20_000  # Images.
 
 
 class Sampler:
     def __init__(self, generator: Generator, count: int = 0) -> None:
         """`count` is about how many images will be drawn."""
-        self.generator, self.device = generator, generator.device
+        self.generator = generator
+        self.device = generator.device
         self.batch = min(max(PIXELS_AT_ONCE[self.device.type] // generator.size**2, 4), MOST_AT_ONCE)
         self.draw: fast.Function = generator
         if count >= WORTH_COMPILING and fast.available(self.device):

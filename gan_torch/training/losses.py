@@ -19,7 +19,7 @@ def generator_loss(on_fake: Tensor) -> Tensor:
 
 
 def discriminator_loss(on_fake: Tensor, on_real: Tensor) -> Tensor:
-    """The first paper's equation 8."""
+    """Haruna 2023, equation 8."""
     return softplus(on_fake).mean() + softplus(-on_real).mean()
 
 
@@ -28,8 +28,8 @@ def r1_penalty(critic: Critic, real: Tensor, labels: Tensor) -> Tensor:
     real = real.detach().requires_grad_()
     with ops.differentiated_twice():
         logits = critic(real, labels)
-    [slope] = torch.autograd.grad(logits.sum(), real, create_graph=True)
-    return slope.square().sum((1, 2, 3)).mean() / 2
+    [gradient] = torch.autograd.grad(logits.sum(), real, create_graph=True)
+    return gradient.square().sum((1, 2, 3)).mean() / 2
 
 
 def path_lengths(synthesis: Callable[[Tensor], Tensor], styles: Tensor) -> Tensor:
@@ -38,5 +38,5 @@ def path_lengths(synthesis: Callable[[Tensor], Tensor], styles: Tensor) -> Tenso
         images = synthesis(styles)
     # Not `randn_like`, whose draws follow the memory layout, which a compiler may change.
     direction = torch.randn(images.shape, dtype=images.dtype, device=images.device) / math.sqrt(images[0, 0].numel())
-    [slope] = torch.autograd.grad((images * direction).sum(), styles, create_graph=True)
-    return slope.square().sum(2).mean(1).sqrt()
+    [gradient] = torch.autograd.grad((images * direction).sum(), styles, create_graph=True)
+    return gradient.square().sum(2).mean(1).sqrt()

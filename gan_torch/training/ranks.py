@@ -9,6 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor, distributed
 
+from gan_torch import devices
+
 PATIENCE = timedelta(hours=2)  # The others wait this long while the first reads photos or scores a snapshot.
 
 
@@ -25,7 +27,7 @@ def joined() -> Iterator[None]:
     if "LOCAL_RANK" not in os.environ or not distributed.is_torchelastic_launched():
         yield
         return
-    if has_gpu := torch.cuda.is_available():
+    if has_gpu := devices.gpu_count():
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
     distributed.init_process_group("cpu:gloo,cuda:nccl" if has_gpu else "gloo", timeout=PATIENCE)
     try:

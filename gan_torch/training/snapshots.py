@@ -12,9 +12,9 @@ from gan_torch.settings import Settings
 from riceleaf_tools.vision import drawing
 
 SHEET_CLASSES = 12
-JUDGED = 192  # Training pictures, and as many samples.
-JUDGING_SIDE = 112  # A quarter of the work of the 224 px at which `metrics` reports.
-JUDGING_SEED = 1  # Not that of `metrics`, so that luck in the choice does not flatter its figures.
+SCORED = 192  # Training pictures, and as many samples.
+SCORING_SIDE = 112  # A quarter of the work of the 224 px at which `metrics` reports.
+SCORING_SEED = 1  # Not that of `metrics`, so that chance in the choice does not flatter its figures.
 
 
 def sheet(generator: Generator, real: RealPhotos, kimg: float) -> np.ndarray:
@@ -26,23 +26,24 @@ def sheet(generator: Generator, real: RealPhotos, kimg: float) -> np.ndarray:
     return drawing.sheet(rows)
 
 
-class Judge:
+class Scorer:
     """KID within each class, averaged: over pooled classes, it could not tell a generator that mixes them up."""
 
     def __init__(self, real: RealPhotos, settings: Settings) -> None:
-        self.real, self.settings = real, settings
+        self.real = real
+        self.settings = settings
 
     @functools.cached_property
     def features(self) -> features.Features:
-        return features.or_random(self.settings.judge, JUDGING_SIDE)
+        return features.or_random(self.settings.judge, SCORING_SIDE)
 
     @functools.cached_property
     def references(self) -> list[np.ndarray]:
-        return [self.features(own) for own in quality.references(self.real, self.settings.orientations, JUDGED)]
+        return [self.features(own) for own in quality.references(self.real, self.settings.orientations, SCORED)]
 
     def __call__(self, generator: Generator) -> float:
         scores = [
-            distances.kid(own, self.features(streams.untruncated(generator, label, len(own), JUDGING_SEED)), 1)
+            distances.kid(own, self.features(streams.untruncated(generator, label, len(own), SCORING_SEED)), 1)
             for label, own in enumerate(self.references)
             if len(own) > 1
         ]

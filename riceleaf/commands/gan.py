@@ -1,5 +1,6 @@
 """`riceleaf gan ...`. These commands move to the GAN's environment by themselves."""
 
+import functools
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,8 +18,13 @@ if TYPE_CHECKING:
 run_folder = click.argument("run", type=options.PATH)
 
 
-def filter_options(command: Any) -> Any:
-    """The fields of `settings.Filter`."""
+def filter_options(inner: Any) -> Any:
+    """These options reach the command as one `rules: settings.Filter`."""
+
+    @functools.wraps(inner)
+    def command(keep_copies: bool, threshold: float | None, truncations: tuple[float, ...], **others: Any) -> None:
+        inner(rules=settings.Filter(threshold, keep_copies, truncations), **others)
+
     for option in (
         click.option("--keep-copies", is_flag=True, help="Keep near copies of training pictures."),
         click.option(
@@ -63,6 +69,7 @@ def gan() -> None:
     help="Of the convolutions. [default: the fastest that the hardware has]",
 )
 @click.option(
+    "--micro-batch",
     "--part",
     type=click.IntRange(min=4),
     help="Images that go through at once. Fewer need less memory, and learn the same. [default: as many as fit]",
@@ -82,7 +89,7 @@ def train(
     minutes: float,
     start_from: Path | None,
     precision: str | None,
-    part: int | None,
+    micro_batch: int | None,
     compiled: bool | None,
     gan_python: str | None,
     source: "DataOptions",
@@ -92,11 +99,12 @@ def train(
     For several GPUs or machines: torchrun --nproc-per-node gpu -m riceleaf gan train ...
     """
     environments.move_to_gan_environment(gan_python)
-    started, engine = time.monotonic(), settings.Engine(precision, part, compiled)
+    started = time.monotonic()
+    engine = settings.Engine(precision, micro_batch, compiled)
     from gan_torch import checkpoint, devices
     from gan_torch.training import job, ranks
     from riceleaf_tools.data import splits
-    from riceleaf_tools.util import folders
+    from riceleaf_tools.util import ownership
 
     with ranks.joined(), devices.explained():
         if ranks.rank():
@@ -106,11 +114,10 @@ def train(
         else:
             chosen = settings.choose(preset or ("gpu" if devices.best_device().type == "cuda" else "cpu"), size)
         data = splits.load(out, source)
-        with folders.held(out):
-            job.resumable(out, data.photos, chosen, source.seed)  # Before its split is replaced.
+        with ownership.writing(out, checkpoint.COMMAND):
+            training = job.GanJob(data.photos, out, chosen, source.seed)  # It may refuse, so before the split changes.
             splits.keep(data, out, source)
-            spent = time.monotonic() - started
-            job.train(data.photos, out, chosen, kimg, minutes, source.seed, spent, engine, start_from)
+            training.run(job.Length(kimg, minutes), engine, start_from, spent=time.monotonic() - started)
 
 
 @gan.command(epilog=options.RUN)
@@ -120,7 +127,7 @@ def train(
 @filter_options
 @options.seed
 @options.gan_python
-def generate(run: Path, out: Path, count: int, seed: int, gan_python: str | None, **rules: Any) -> None:
+def generate(run: Path, out: Path, count: int, seed: int, gan_python: str | None, rules: settings.Filter) -> None:
     """Write PNGs that pass the filter, in a folder per class.
 
     They are sharp, and are not copies of training pictures.
@@ -132,7 +139,7 @@ def generate(run: Path, out: Path, count: int, seed: int, gan_python: str | None
     from riceleaf_tools.util import folders
 
     with folders.held(out):
-        yields = export.generate(run, out, count, settings.Filter(**rules), seed)
+        yields = export.generate(run, out, count, rules, seed)
     rows = [[got.name, got.kept, got.tried, got.copies] for got in yields]
     click.echo(tabulate(rows, ["class", "kept", "tried", "near copies"]))
     click.echo(f"See {out / export.SHEET} and {out / export.NEAREST}")
@@ -153,7 +160,7 @@ def generate(run: Path, out: Path, count: int, seed: int, gan_python: str | None
 @click.option("--weights", type=options.PATH, help="The file of inception-2015. [default: download it]")
 @filter_options
 @options.gan_python
-def metrics(run: Path, features: str, weights: Path | None, gan_python: str | None, **rules: Any) -> None:
+def metrics(run: Path, features: str, weights: Path | None, gan_python: str | None, rules: settings.Filter) -> None:
     """Measure FID, KID, precision and recall.
 
     Samples are set against the training pictures. Recall is also given before and after the filter.
@@ -166,12 +173,13 @@ def metrics(run: Path, features: str, weights: Path | None, gan_python: str | No
     from gan_torch import checkpoint
     from gan_torch.metrics import quality
     from gan_torch.metrics.features import KINDS, standard
-    from riceleaf_tools.util import folders
+    from riceleaf_tools.util import folders, ownership
 
     folders.check_writable(run)
     checkpoint.load_photos(run)  # A wrong path should fail before the download.
-    result = quality.measure(run, standard(weights) if weights else KINDS[features](), settings.Filter(**rules))
+    ownership.Output(run, checkpoint.COMMAND).check(run / quality.FILE)
+    result = quality.measure(run, standard(weights) if weights else KINDS[features](), rules)
     headers = {"fid": "FID", "kid": "KID", "photos": "distinct\npictures"}
     headers |= {"recall_before_filter": "recall before\nthe filter", "recall_after_filter": "recall\nafter it"}
     click.echo(tabulate(result["rows"], headers, floatfmt=".3f", missingval="too few"))
-    click.echo(f"On {result['features']}. FID runs high on few photos; KID does not. Saved in {run / 'metrics.json'}")
+    click.echo(f"On {result['features']}. FID runs high on few photos; KID does not. Saved in {run / quality.FILE}")

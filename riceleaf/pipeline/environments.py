@@ -9,7 +9,7 @@ from pathlib import Path
 
 from riceleaf_tools.util.errors import UserError, install, require
 
-GAN_ENVIRONMENTS = ("gan", "riceleaf-gan")  # As `make envs` and conda name them.
+GAN_ENVIRONMENTS = ("gan", "riceleaf-gan")  # As install.py and conda name them.
 
 
 def gan_python(given: str | None) -> str:
@@ -24,13 +24,13 @@ def gan_python(given: str | None) -> str:
         if (beside := Path(sys.prefix).parent / name / program).exists():
             return str(beside)
     raise UserError(
-        f"the GAN needs PyTorch. Run `make envs`, or name its Python with --gan-python, or else here: {install('gan')}"
+        f"the GAN needs PyTorch. Run `python install.py`, or name its Python with --gan-python, or else here: {install('gan')}"
     )
 
 
 def gpus(python: str) -> list[str]:
     """As CUDA_VISIBLE_DEVICES names them. It also proves that `python` can run the GAN, before anything long starts."""
-    probe = "import gan_torch.training.job, torch; print(torch.cuda.device_count())"
+    probe = "import gan_torch.training.job; print(gan_torch.devices.gpu_count())"
     result = subprocess.run([python, "-P", "-c", probe], capture_output=True, text=True, check=False)
     if result.returncode:
         cause = (result.stderr.strip().splitlines() or ["it failed"])[-1]

@@ -18,7 +18,7 @@ from gan_torch.photos import Batches, RealPhotos
 from gan_torch.sampling import export, streams
 from gan_torch.settings import PRESETS, Filter, Settings
 from gan_torch.training import job as training
-from gan_torch.training import keeper, losses, snapshots
+from gan_torch.training import losses, monitor, snapshots
 from riceleaf_tools.data import dataset, fingerprints, splits
 from riceleaf_tools.formats import voc
 from riceleaf_tools.formats.labels import Proposal
@@ -104,8 +104,8 @@ def test_the_best_snapshot_is_the_one_that_generates(leaf_photos, tmp_path, monk
         seen.append(checkpoint.on_cpu(generator.state_dict()))
         return next(scores)
 
-    monkeypatch.setattr(snapshots.Judge, "__call__", judge)
-    monkeypatch.setattr(keeper, "JUDGING_KIMG", 0.01)
+    monkeypatch.setattr(snapshots.Scorer, "__call__", judge)
+    monkeypatch.setattr(monitor, "SCORING_KIMG", 0.01)
     training.train(leaf_photos, tmp_path, SMALL, kimg=0.16)
     header, generator = checkpoint.load_generator(tmp_path)
     assert (len(seen), header.best["kimg"]) == (10, 0.032)
@@ -203,6 +203,23 @@ def test_other_data_or_settings_are_not_resumed(run, leaf_photos):
         training.train([photo for photo in leaf_photos if photo.image_class != "blast"], run, SMALL)
     with pytest.raises(UserError, match=r"another preset or size \(16 px\)"):
         training.train(leaf_photos, run, replace(SMALL, size=32))
+
+
+def test_a_sheet_that_the_user_drew_on_is_not_replaced(run, leaf_photos, tmp_path):
+    sheet = save(shutil.copytree(run, tmp_path / "run") / "samples.png", texture(0))
+    drawn_on = sheet.read_bytes()
+    with pytest.raises(UserError, match=r"samples\.png: has changed since"):
+        training.train(leaf_photos, sheet.parent, SMALL, kimg=0.4)
+    assert sheet.read_bytes() == drawn_on
+
+
+def test_photos_without_a_class_are_named_and_so_is_the_device(leaf_photos, tmp_path, capsys):
+    first = next(photo for photo in leaf_photos if photo.split == "train")
+    bare = dataset.Photo(first.path, first.root, first.size, first.digest, None, split="train")
+    training.train([bare if photo is first else photo for photo in leaf_photos], tmp_path, SMALL, kimg=0.008)
+    said = capsys.readouterr().err
+    assert f"leaves out 1 training photos that have no class, such as {first.path}" in said
+    assert "The GAN trains on the " in said
 
 
 def test_a_gan_whose_loss_is_not_finite_stops_and_keeps_its_last_good_checkpoint(

@@ -6,11 +6,12 @@ from dataclasses import replace
 import pytest
 import torch
 
-from gan_torch import fast
+from benchmarks.gpu.gan_checks import EAGER_RANDOMNESS
+from gan_torch import devices, fast
 from gan_torch.settings import PRESETS, Engine, Settings
 from gan_torch.training import phases
 from gan_torch.training.phases import FIGURES, Gan
-from gan_torch.training.trainer import Trainer, part_size
+from gan_torch.training.trainer import Trainer, micro_batch_size
 from riceleaf_tools.util.errors import UserError
 
 TINY = Settings(size=8, channel_base=64, channel_max=8, latent=8, batch=8)
@@ -47,7 +48,7 @@ def error(found, expected):
 
 @pytest.mark.parametrize(
     ("settings", "phase"),
-    [*((TINY, phase) for phase in phases.LEARNERS), (replace(PRESETS["cpu"], size=8, batch=4), "contest")],
+    [*((TINY, phase) for phase in phases.LEARNERS), (replace(PRESETS["cpu"], size=8, batch=4), "joint_main")],
 )
 def test_the_traced_graph_gives_the_eager_gradients_after_the_weights_change(settings, phase):
     """In float64, since rounding in float32 can change the winner of a max pooling."""
@@ -66,11 +67,11 @@ def test_the_traced_generator_draws_the_eager_images():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("phase", ["contest", "even_paths", "flatten"])
+@pytest.mark.parametrize("phase", ["joint_main", "g_path_length", "d_r1"])
 def test_the_compiled_step_gives_the_eager_gradients(phase):
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    device = devices.best_device()
     gan, inputs = lively(TINY).to(device), [tensor.to(device) for tensor in (*batch(TINY), torch.ones([]))]
-    with torch._inductor.config.patch(fallback_random=True):  # The compiler's own random numbers would differ.
+    with torch._inductor.config.patch(EAGER_RANDOMNESS):
         compiled = fast.Compiler()(gan, [phase], inputs)
     assert not isinstance(compiled, functools.partial), "it fell back to the eager step"
     for weight in gan.parameters():
@@ -92,7 +93,7 @@ def test_an_overflow_in_float16_skips_the_update_and_halves_the_loss_scale():
     trainer = Trainer(
         replace(TINY, simultaneous=True, r1_every=0, path_length_every=0), 2, engine=Engine("float16", None, False)
     )
-    scaler, before = trainer.scalers["contest"], trainer.gan.discriminator.last.weight.clone()
+    scaler, before = trainer.scalers["joint_main"], trainer.gan.discriminator.last.weight.clone()
     scaler.load_state_dict(scaler.state_dict() | {"scale": 2.0**40})
     first = trainer.gan.discriminator.blocks[0].weight.clone()
     trainer.step(0, *batch(TINY))
@@ -104,27 +105,27 @@ def test_an_overflow_in_float16_skips_the_update_and_halves_the_loss_scale():
     assert all(weight.isfinite().all() for weight in trainer.gan.parameters())
 
 
-def test_a_batch_in_parts_gives_autograds_gradient_of_the_whole():
+def test_a_batch_in_micro_batches_gives_autograds_gradient_of_the_whole():
     trainer, (pixels, labels) = Trainer(TINY, 2, engine=Engine("float32", 4, False)), batch(TINY)
     gan = Gan(TINY, 2)
     gan.load_state_dict(trainer.gan.state_dict())
-    gan.flatten(pixels.permute(0, 3, 1, 2) / 127.5 - 1, labels)[0][0].backward()
-    trainer.schedule = {"flatten": 1}
+    gan.d_r1(pixels.permute(0, 3, 1, 2) / 127.5 - 1, labels)[0][0].backward()
+    trainer.schedule = {"d_r1": 1}
     trainer.step(0, pixels, labels)
     for ours, theirs in zip(trainer.gan.weights("discriminator"), gan.weights("discriminator"), strict=True):
         expected = torch.zeros_like(theirs) if theirs.grad is None else theirs.grad
         torch.testing.assert_close(ours.grad.cpu(), expected, rtol=1e-2, atol=1e-3 * expected.abs().max().item() + 1e-9)
 
 
-def test_parts_are_whole_groups_that_divide_the_batch(monkeypatch):
+def test_micro_batches_are_whole_groups_that_divide_the_batch(monkeypatch):
     paper, cpu = PRESETS["paper"], torch.device("cpu")
-    assert [part_size(paper, wanted, cpu, torch.float32) for wanted in (None, 7, 12, 99)] == [4, 4, 8, 32]
+    assert [micro_batch_size(paper, wanted, cpu, torch.float32) for wanted in (None, 7, 12, 99)] == [4, 4, 8, 32]
     for gigabytes, precision, part in ((79, torch.bfloat16, 32), (15, torch.float16, 32), (7, torch.float32, 8)):
         monkeypatch.setattr(torch.cuda, "mem_get_info", lambda free=gigabytes << 30: (free, free))
-        assert part_size(paper, None, torch.device("cuda"), precision) == part
+        assert micro_batch_size(paper, None, torch.device("cuda"), precision) == part
     monkeypatch.setattr("gan_torch.training.ranks.count", lambda: 3)
     with pytest.raises(UserError, match="32 cannot go to 3 processes"):
-        part_size(paper, None, cpu, torch.float32)
+        micro_batch_size(paper, None, cpu, torch.float32)
 
 
 def test_the_papers_256_px_gan_takes_a_step_with_both_regularisers():
