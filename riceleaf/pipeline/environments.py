@@ -24,7 +24,8 @@ def gan_python(given: str | None) -> str:
         if (beside := Path(sys.prefix).parent / name / program).exists():
             return str(beside)
     raise UserError(
-        f"the GAN needs PyTorch. Run `python install.py`, or name its Python with --gan-python, or else here: {install('gan')}"
+        "the GAN needs PyTorch. Run `python install.py`, or name its Python with --gan-python, or else here: "
+        + install("gan")
     )
 
 
