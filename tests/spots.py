@@ -1,8 +1,14 @@
 """A detector whose right answers are known: it boxes red and blue squares, as far as its input shows them."""
 
+import json
+from unittest import mock
+
 import cv2
 import numpy as np
+from click.testing import CliRunner
 
+from riceleaf import loading
+from riceleaf.cli import cli
 from riceleaf_tools.inference.diagnosis import NOT_RICE, Diagnosis
 from riceleaf_tools.inference.model import Model
 from riceleaf_tools.inference.model_card import Header
@@ -24,11 +30,11 @@ def searcher(classes=("red", "blue")):
     """Red scores 0.9 and blue 0.6."""
 
     def predict(batch):
-        boxes, scores, row = np.zeros((1, 64, 1, 4), np.float32), np.zeros((1, 64, 2), np.float32), 0
+        boxes, scores, row = np.zeros((1, 512, 1, 4), np.float32), np.zeros((1, 512, 2), np.float32), 0
         for column, (channel, score) in enumerate([(0, 0.9), (2, 0.6)]):
             for x, y, width, height, _ in cv2.connectedComponentsWithStats(
                 (batch[0, ..., channel] > 160).view(np.uint8)
-            )[2][1:30]:
+            )[2][1:257]:
                 boxes[0, row], scores[0, row, column], row = (x, y, x + width, y + height), score, row + 1
         return boxes, scores
 
@@ -54,3 +60,16 @@ class Colours:
 
 def model(classes=("red", "blue"), classifier=None):
     return Model(searcher(classes), classifier)
+
+
+def detect(*arguments, model=None, fails=False):
+    """The command, in this process and with a model whose answers are known."""
+    with mock.patch.object(loading, "load", return_value=model or Model(searcher())):
+        said = CliRunner().invoke(cli, ["detect", *map(str, arguments)], catch_exceptions=False)
+    assert bool(said.exit_code) == fails
+    return said
+
+
+def run(tmp_path, *arguments, model=None):
+    detect(*arguments, "--out", tmp_path / "out", "--json", tmp_path / "found.json", model=model)
+    return json.loads((tmp_path / "found.json").read_text())

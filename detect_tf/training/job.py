@@ -17,6 +17,7 @@ from detect_tf.training import board, inputs, resuming, validation, warm_start
 from detect_tf.training.learner import Learner
 from riceleaf_tools.data import fingerprints, records
 from riceleaf_tools.data.records import Example
+from riceleaf_tools.inference import familiarity
 from riceleaf_tools.util.errors import UserError
 from riceleaf_tools.util.progress import SAVE_SECONDS, Budget, crosses, say, share_bar
 from riceleaf_tools.vision.boxes import Boxes
@@ -120,6 +121,12 @@ class Job:
             board.log(self.folder / "eval", header.step, validation.tags(scores))
         if not self.validation or header.best is header.validations[-1]:
             self._save(BEST)
+
+    def learn_familiarity(self) -> None:
+        """Before `run`, for a model that users will be given: it can then say which photos are unlike its own."""
+        started = time.monotonic()
+        self.header.familiarity = self.header.familiarity or familiarity.measure(self.real, self.validation)
+        self.setup_seconds += time.monotonic() - started
 
     def run(
         self,

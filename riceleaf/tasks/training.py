@@ -30,6 +30,7 @@ def train(out: Path, name: str, minutes: float | None, steps: int | None, source
         spent, job = time.monotonic() - started, Job(config.parse(text, str(template)), out, seed)
         if saves_config:
             files.write(path, _seal(text) + "\n" + text)
+        job.learn_familiarity()
         job.run(steps, minutes, spent=spent)
 
 

@@ -1,47 +1,30 @@
-"""`detect` on photos, large photos, videos and cameras."""
+"""`detect` on photos, large photos and folders, and the files that it writes."""
 
-import json
-import os
 import signal
-import struct
 import subprocess
 import sys
 from pathlib import Path
-from unittest import mock
 
 import cv2
 import numpy as np
 import pytest
 import spots
-from click.testing import CliRunner
-from helpers import ROOT, SHARED, as_boxes, needs_shared, read_csv, riceleaf, save
+from helpers import ROOT, SHARED, as_boxes, contents, needs_shared, read_csv, riceleaf, save
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.spatial.distance import pdist
 from scipy.special import expit
-from spots import BLUE, RED, picture, searcher
+from spots import BLUE, RED, detect, picture, run, searcher
 
 from detect_tf import models
 from riceleaf import loading
-from riceleaf.cli import cli
-from riceleaf_tools.data import dataset, demo_leaves, split_files
+from riceleaf_tools.data import dataset, split_files
 from riceleaf_tools.formats import voc
 from riceleaf_tools.inference import tiles
+from riceleaf_tools.inference.model import Model
 from riceleaf_tools.metrics import ap, diagnosis
 from riceleaf_tools.util.errors import UserError
-from riceleaf_tools.vision import images, video
-
-
-def detect(*arguments, model=None, fails=False):
-    """The command, in this process and with a model whose answers are known."""
-    with mock.patch.object(loading, "load", return_value=model or spots.model()):
-        said = CliRunner().invoke(cli, ["detect", *map(str, arguments)], catch_exceptions=False)
-    assert bool(said.exit_code) == fails
-    return said
-
-
-def run(tmp_path, *arguments, model=None):
-    detect(*arguments, "--out", tmp_path / "out", "--json", tmp_path / "found.json", model=model)
-    return json.loads((tmp_path / "found.json").read_text())
+from riceleaf_tools.vision import drawing, images
 
 
 @given(st.integers(0, 3000 - 16), st.integers(0, 2000 - 16), st.integers(0, 3000 - 600))
@@ -105,87 +88,209 @@ def test_nothing_found_is_not_healthy_in_any_output(tmp_path):
     assert xml.read_bytes() == correction
 
 
-def clip(path, count=12, rate=12.5):
-    video.record(path, rate, (picture(160, 96, (RED, 8 * k + 8, 16, 8 * k + 40, 40)) for k in range(count)))
-    return path
+def squares(width, height, step, side, count):
+    corners = [(x, y) for y in range(side, height - step, step) for x in range(side, width - step, step)][:count]
+    assert len(corners) == count
+    return picture(width, height, *((RED, x, y, x + side, y + side) for x, y in corners))
 
 
-def test_a_phones_turned_video_keeps_its_frames_rate_and_rotation(tmp_path):
-    content = bytearray(clip(path := tmp_path / "my 100%d clip.MP4").read_bytes())
-    at = content.index(b"tkhd") + 44  # The track's matrix, which phones set instead of turning the pixels.
-    content[at : at + 20] = struct.pack(">5i", 0, 1 << 16, 0, -1 << 16, 0)
-    path.write_bytes(content)
-    results = run(tmp_path, path)
-    assert [(row["frame"], row["width"], row["height"]) for row in results] == [(k, 96, 160) for k in range(12)]
-    for k, row in enumerate(results):  # A quarter turn clockwise.
-        assert [row["boxes"][0][corner] for corner in voc.CORNERS] == pytest.approx(
-            [56, 8 * k + 8, 80, 8 * k + 40], abs=2
-        )
-    written = video.File(tmp_path / "out/my 100%d clip.MP4.boxes.mp4")
-    assert (written.rate, [pixels.shape for pixels in written.frames()]) == (12.5, [(160, 96, 3)] * 12)
-    assert [row["frame"] for row in read_csv(tmp_path / "out/detections.csv")] == list(map(str, range(12)))
+def test_every_lesion_is_counted_whatever_the_configs_limits(tmp_path):
+    save(tmp_path / "in/large.png", squares(4000, 3000, 80, 24, 1788))
+    save(tmp_path / "in/small.png", squares(128, 128, 8, 4, 200))
+    for options in ([], ["--min-score", 0], ["--min-score", 0.1]):
+        results = run(tmp_path, tmp_path / "in", "--no-pictures", *options)
+        assert [row["counts"] for row in results] == [{"red": 1788}, {"red": 200}]
 
 
-def test_a_bad_video_does_not_lose_the_rest(tmp_path):
-    whole = clip(tmp_path / "in/cut.mp4", count=15).read_bytes()
-    (tmp_path / "in/cut.mp4").write_bytes(whole[: (whole.index(b"mdat") + 3 * len(whole)) // 4])
-    (tmp_path / "in/empty.mov").touch()
-    clip(tmp_path / "in/good.mp4")
-    with pytest.raises(UserError, match=r"(?s)cut\.mp4: damaged or cut short.*empty\.mov: not a video"):
-        run(tmp_path, tmp_path / "in")
-    assert sum(row["file"] == "good.mp4" for row in read_csv(tmp_path / "out/detections.csv")) == 12
+def brown_spots(centres, radius):
+    pixels = np.full((3000, 4000, 3), (80, 140, 50), np.uint8)
+    for centre in centres:
+        cv2.circle(pixels, centre, round(1.3 * radius), (170, 160, 50), -1)
+        cv2.circle(pixels, centre, radius, (100, 55, 25), -1)
+    return cv2.GaussianBlur(pixels, (0, 0), 3)
 
 
-def test_a_camera_runs_until_ctrl_c_and_keeps_what_it_saw(tmp_path, monkeypatch):
-    class Camera:
-        count = 0
-
-        def read(self):
-            if (count := self.count + 1) == 6:
-                os.kill(os.getpid(), signal.SIGINT)
-            self.count = count
-            return True, picture(160, 96, (RED, 8, 16, 40, 40))[..., ::-1]
-
-        get, set, release, isOpened = (lambda *_: -1), (lambda *_: None), (lambda _: None), (lambda _: True)
-
-    opener = cv2.VideoCapture
-    monkeypatch.setattr(cv2, "VideoCapture", lambda source, *rest: Camera() if source == 1 else opener(source, *rest))
-    monkeypatch.chdir(tmp_path)
-    results = run(tmp_path, Path("camera:1"))
-    assert 3 <= len(results) <= 7
-    assert {row["diagnosis"] for row in results} == {"red"}
-    assert video.File(tmp_path / "out/camera1.boxes.mp4").count == len(results)
+def test_the_included_detector_counts_past_its_limit_and_boxes_one_spot_once():
+    model = Model(models.load())
+    centres = [(x, y) for x in range(40, 4000, 80) for y in range(40, 3000, 80)][:1788]
+    assert len(model(brown_spots(centres, 14)).boxes) == pytest.approx(1788, rel=0.05)
+    assert len(model(brown_spots([(1710, 1230)], 40)).boxes) == 1
 
 
-def test_the_shipped_model_needs_no_framework_and_sees_a_frame_as_it_sees_a_photo(tmp_path):
-    leaves = (images.resize(demo_leaves.leaf("blast", np.random.default_rng(seed))[0], 320, 180) for seed in range(3))
-    video.record(path := tmp_path / "in/clip.mp4", 30, leaves)
-    for number, pixels in enumerate(video.File(path).frames()):
-        save(tmp_path / f"in/{number}.png", pixels)
-    command = [
-        sys.executable,
-        "-X",
-        "importtime",
-        "-m",
-        "riceleaf",
-        "detect",
-        "in",
-        "--min-score",
-        "0.01",
-        "--json",
-        "found.json",
+@pytest.mark.parametrize(
+    ("whole", "in_tile", "kept"),
+    [
+        ([("a", 0.6)], [("a", 0.7)], [0.7]),
+        ([("a", 0.7)], [("a", 0.6)], [0.7]),
+        ([("b", 0.5)], [("a", 0.6)], [0.6]),
+        ([("a", 0.7)], [("a", 0.65), ("a", 0.6)], [0.65, 0.6]),
+        ([("a", 0.7)], [("a", 0.2), ("a", 0.1)], [0.7]),
+    ],
+)
+def test_a_loose_box_and_the_tight_ones_inside_it_are_not_both_counted(whole, in_tile, kept):
+    loose = as_boxes([(name, 100, 100, 300, 300) for name, _ in whole], [score for _, score in whole])
+    rows = [(name, 0.11 + 0.1 * k, 0.15, 0.19 + 0.1 * k, 0.23) for k, (name, _) in enumerate(in_tile)]
+    windows = tiles.windows((4000, 3000))
+    parts = [as_boxes(rows, [score for _, score in in_tile])] + [as_boxes([])] * (len(windows) - 1)
+    assert tiles.merged(loose, parts, windows, searcher().rules, 0.05).scores.tolist() == kept
+
+
+def test_three_answers_reach_the_terminal_the_tables_and_the_json(tmp_path):
+    save(tmp_path / "in/a_clear.png", picture(128, 128, (RED, 10, 10, 50, 50), (BLUE, 80, 80, 90, 90)))
+    save(tmp_path / "in/b_mixed.png", picture(128, 128, (RED, 10, 10, 30, 30), (BLUE, 60, 60, 90, 80)))
+    save(tmp_path / "in/c_apple.png", np.full((128, 128, 3), RED, np.uint8))
+    model = spots.model(classifier=spots.Colours())
+    clear, mixed, apple = run(tmp_path, tmp_path / "in", model=model)
+    assert (clear["answer"], clear["diagnosis"], clear["advice"]) == ("diagnosed", "red", None)
+    assert (mixed["answer"], mixed["diagnosis"], mixed["class"]) == ("unsure", None, "blue")
+    assert mixed["likeliest"] == [{"class": "blue", "probability": 0.599}, {"class": "red", "probability": 0.4}]
+    assert (apple["answer"], apple["diagnosis"], apple["class"], apple["boxes"]) == ("unfamiliar", None, None, [])
+    assert [list(row.values())[:4] for row in read_csv(tmp_path / "out/diagnoses.csv")] == [
+        ["a_clear.png", "diagnosed", "red", str(round(1600 / 1701, 3))],
+        ["b_mixed.png", "unsure", "blue", "0.599"],
+        ["c_apple.png", "unfamiliar", "", ""],
     ]
+    assert (clear["counts"], mixed["counts"]) == ({"red": 1}, {"red": 1, "blue": 1})  # Blue 0.6 contradicts red.
+    everything = run(tmp_path, tmp_path / "in", "--min-score", 0, model=model)
+    assert [len(row["boxes"]) for row in everything] == [2, 2, 0]
+
+    said = detect(tmp_path / "in", "--out", tmp_path / "out", "--diagnoses", tmp_path / "d.csv", model=model).stdout
+    assert "b_mixed.png: unsure (blue 60%, red 40%)" in said
+    assert "c_apple.png: unfamiliar (not rice)" in said
+    assert said.count("Take another photo") == 1
+    assert list(read_csv(tmp_path / "d.csv")[0])[:4] == ["file", "answer", "class", "confidence"]
+
+
+ILL = picture(128, 96, (RED, 20, 10, 60, 40))
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def named(table="detections/diagnoses.csv"):
+    return [row["file"] for row in read_csv(Path(table))]
+
+
+def test_mondays_results_are_kept_on_tuesday(here):
+    for day in ("mon", "tue"):
+        save(here / day / f"{day}.jpg", ILL)
+        save(here / day / "same.jpg", ILL if day == "mon" else picture(64, 64))
+    detect("mon")
+    monday = contents(here / "detections")
+    assert "moved to detections/earlier/1" in detect("tue").stdout
+    assert contents(here / "detections/earlier/1") == monday
+    assert named() == ["same.jpg", "tue.jpg"]
+    assert not (here / "detections/mon.jpg.boxes.jpg").exists()
+
+    (here / "empty.jpg").touch()
+    with pytest.raises(UserError, match="the file is empty"):
+        detect("empty.jpg")
+    assert named() == ["same.jpg", "tue.jpg"]
+
+
+@pytest.mark.parametrize(
+    ("flag", "name"), [("--json", "annotations.json"), ("--csv", "split.csv"), ("--diagnoses", "a.csv")]
+)
+def test_a_users_file_is_never_replaced(here, flag, name):
+    save(here / "leaf.jpg", ILL)
+    (here / name).write_text("mine")
+    with pytest.raises(UserError, match=f"{name}: is not this command's own"):
+        detect("leaf.jpg", flag, name)
+    assert (here / name).read_text() == "mine"
+    (here / name).write_text("")
+    for _ in range(2):
+        detect("leaf.jpg", flag, name)
+    assert "leaf.jpg" in (here / name).read_text()
+    assert contents(here / "detections/earlier/1")[Path(name)] == contents(here)[Path(name)]
+
+
+@pytest.mark.parametrize(
+    "arguments", ["x --out x", "x/1.jpg --voc --out x", "x/1.jpg --out x", "x/1.jpg y/1.jpg --out ."]
+)
+def test_results_are_not_written_among_the_photos(here, arguments):
+    for name in ("x/1.jpg", "y/1.jpg"):
+        save(here / name, ILL)
+    before = contents(here)
+    with pytest.raises(UserError, match="is among the photos"):
+        detect(*arguments.split())
+    assert contents(here) == before
+
+
+def test_its_own_folder_is_neither_refused_nor_read(here):
+    save(here / "leaf.jpg", ILL)
+    detect(".", "--no-pictures")
+    detect(".")
+    detect(".")
+    assert named() == ["leaf.jpg"]
+    with pytest.raises(UserError, match="is one of the results"):
+        detect("detections", "--no-pictures")
+
+
+def test_no_photo_vanishes_among_like_names(here, monkeypatch):
+    names = ["all/x/1.jpg", "x/1.jpg", "y/1.jpg"]
+    for name in names:
+        save(here / name, ILL)
+    detect("all", "x", "y", "x/1.jpg")
+    assert named() == names
+    monkeypatch.chdir(here / "all")
+    detect("x", "../x")
+    assert named() == ["x/1.jpg", "../x/1.jpg"]
+    assert len(list(Path("detections").rglob("*.boxes.jpg"))) == 2
+
+
+def test_the_longest_names_get_their_rows_and_pictures(here):
+    names = ["a" * 245 + ".jpg", "a" * 251 + ".jpg", "稻" * 83 + ".jpg"]
+    for name in names:
+        save(here / "in" / name, ILL)
+    detect("in", "--voc")
+    assert named() == names
+    assert [len(list(here.glob(f"detections/*{ending}"))) for ending in (".boxes.jpg", ".xml")] == [3, 3]
+
+
+def test_ctrl_c_keeps_the_finished_photos(here):
+    class Interrupted(spots.Colours):
+        def diagnose(self, pixels):
+            if self.calls == 2:
+                signal.raise_signal(signal.SIGINT)
+            return super().diagnose(pixels)
+
+    for number in range(8):
+        save(here / f"in/{number}.jpg", ILL)
+    assert detect("in", model=spots.model(classifier=Interrupted()), fails=True).exit_code == 130
+    assert named() == named("detections/detections.csv") == ["0.jpg", "1.jpg", "2.jpg"]
+
+
+def test_a_link_to_nowhere_is_named_and_loses_nothing_else(here):
+    save(here / "in/good.jpg", ILL)
+    (here / "in/gone.jpg").symlink_to("nowhere.jpg")
+    with pytest.raises(UserError, match=r"gone\.jpg: .*link"):
+        detect("in")
+    assert named() == ["good.jpg"]
+
+
+def test_a_picture_names_its_diagnosis_and_hides_no_lesion():
+    pixels = np.full((600, 800, 3), (235, 235, 90), np.uint8)  # A sunlit leaf.
+    corners = [(x, y, x + 8, y + 8) for x in range(200, 400, 24) for y in range(200, 300, 20)]
+    drawn = drawing.draw(pixels, as_boxes([("a", *xyxy) for xyxy in corners]), ["a"], caption="a (90% confident)")
+    for x0, y0, x1, y1 in corners:
+        assert np.array_equal(drawn[y0:y1, x0:x1], pixels[y0:y1, x0:x1])
+        assert [tuple(pixel) for pixel in drawn[y0 + 4, x0 - 2 : x0]] == [drawing.colour(0), drawing.BLACK]
+    assert (drawn[:16, :100] == 255).all(2).any()
+
+    colours = np.array([[drawing.colour(index) for index in range(len(drawing.PALETTE))]], np.float32) / 255
+    assert pdist(cv2.cvtColor(colours, cv2.COLOR_RGB2LAB)[0]).min() > 25
+
+
+def test_the_shipped_model_needs_no_framework(tmp_path):
+    save(tmp_path / "leaf.png", ILL)
+    command = [sys.executable, "-X", "importtime", "-m", "riceleaf", "detect", "leaf.png"]
     log = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stderr
-    assert not {line.rpartition("|")[2].strip() for line in log.splitlines()} & {
-        "tensorflow",
-        "keras",
-        "torch",
-        "scipy",
-    }
-    boxes = [row["boxes"] for row in json.loads((tmp_path / "found.json").read_text())]
-    assert all(boxes)
-    assert boxes[:3] == boxes[3:]
-    assert "which exports lack" in riceleaf("detect", "in/0.png", "--activation-maps", cwd=tmp_path, fails=True).stderr
+    imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
+    assert not imported & {"tensorflow", "keras", "torch", "scipy", "sklearn", "av", "matplotlib"}
+    assert "which exports lack" in riceleaf("detect", "leaf.png", "--activation-maps", cwd=tmp_path, fails=True).stderr
 
 
 def test_the_shipped_model_is_small_and_finds_nothing_in_a_blank_picture():

@@ -48,7 +48,10 @@ def arm(plan: Plan, part: str, name: str) -> None:
     with folders.held(folder):
         files.write(path := folder / "pipeline.config", text)
         minutes = None if steps else plan.arm_minutes()
-        header = job.Job(config.load(path), folder, one.seed).run(steps, minutes, comparable=plan.is_study)
+        training = job.Job(config.load(path), folder, one.seed)
+        if not plan.is_study:
+            training.learn_familiarity()
+        header = training.run(steps, minutes, comparable=plan.is_study)
         result = {"steps": header.step, "seconds": header.seconds, "best": header.best}
         if plan.is_study:
             from riceleaf.study import scoring

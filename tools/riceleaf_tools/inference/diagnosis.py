@@ -23,7 +23,7 @@ ADVICE = {
     LOW_CONFIDENCE: BETTER_PHOTO,
     NOTHING_FOUND: f"Finding nothing does not show that the leaf is healthy. {BETTER_PHOTO}",
     NOT_RICE: "This model knows only rice. If this is rice, take a closer photo in which the plant fills the frame.",
-    UNLIKE_TRAINING: "Do not rely on the boxes. Take the photo as the training photos were taken, or train on more.",
+    UNLIKE_TRAINING: "Take the photo as the training photos were taken, or add photos like it and train again.",
 }
 LIKELIEST = 3
 UNLIKELY = 0.05  # A runner-up below this is not worth naming.
@@ -43,12 +43,13 @@ class Diagnosis:
         classes: Sequence[str], probabilities: np.ndarray, min_confidence: float, unfamiliar: str = ""
     ) -> "Diagnosis":
         """`unfamiliar` is NOT_RICE or UNLIKE_TRAINING if the probabilities do not apply to this photo."""
-        if unfamiliar:
-            return Diagnosis(UNFAMILIAR, reason=unfamiliar)
+        if unfamiliar == NOT_RICE:
+            return Diagnosis(UNFAMILIAR, reason=NOT_RICE)
         best, *others = np.argsort(-probabilities, kind="stable")[:LIKELIEST]
         named = [best, *(index for index in others if probabilities[index] >= UNLIKELY)]
         likeliest = {classes[index]: float(probabilities[index]) for index in named}
-        return _judged(classes[best], float(probabilities[best]), likeliest, min_confidence)
+        diagnosis = _judged(classes[best], float(probabilities[best]), likeliest, min_confidence)
+        return diagnosis.unlike_training() if unfamiliar else diagnosis
 
     @staticmethod
     def from_boxes(found: Boxes, min_score: float, weights: Sequence[float] | None) -> "Diagnosis":
@@ -63,6 +64,10 @@ class Diagnosis:
             return Diagnosis(DIAGNOSED, name)
         confidence = calibration.confidence(found, weights)
         return _judged(name, confidence, _likeliest(found, name, confidence), MIN_BOX_CONFIDENCE)
+
+    def unlike_training(self) -> "Diagnosis":
+        """The guess stays, but not its confidence, which holds only for photos like the training ones."""
+        return Diagnosis(UNFAMILIAR, self.name, reason=UNLIKE_TRAINING)
 
     @property
     def advice(self) -> str | None:

@@ -1,9 +1,10 @@
 """A model as users meet it: photos in, results out. Detecting and then diagnosing is written here alone."""
 
 import functools
+import io
 import itertools
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol
@@ -39,6 +40,7 @@ class Model:
 
     detector: Predictor | None
     classifier: Classifier | None = None
+    is_familiar: Callable[[np.ndarray], bool] | None = None  # For a detector alone.
 
     @functools.cached_property
     def classes(self) -> list[str]:
@@ -46,10 +48,6 @@ class Model:
         if self.classifier:
             return list(self.classifier.classes)
         return self.detector.header.classes if self.detector else []
-
-    @property
-    def all_classes(self) -> list[str]:
-        return self.classes
 
     @property
     def min_score(self) -> float:
@@ -81,6 +79,8 @@ class Model:
         """
         if min_score is not None and not 0 <= min_score <= 1:
             raise UserError(f"min_score must be from 0 to 1, not {min_score}")
+        if isinstance(photos, io.IOBase):
+            photos = photos.read()
         if isinstance(photos, inputs.Photo) and not _is_folder(photos):
             picture = inputs.picture(photos, self.side)
             [result] = self.stream([picture], min_score, tiled)
@@ -106,17 +106,19 @@ class Model:
         """A result for each picture, as it comes.
 
         For a video, `times` holds each frame's time in seconds, by when that frame comes. Every frame is searched for
-        boxes, but only the first of each second is classified.
+        boxes, but only the first of each second is judged as a whole.
         """
         threshold = self.min_score if min_score is None else min_score
-        overall = None
-        classified = None
-        for index, (picture, found) in enumerate(self._searched(pictures, min(threshold, FLOOR), tiled)):
+        judged_at = None
+        for index, (picture, found) in enumerate(self._searched(pictures, threshold, tiled)):
             moment = int(times[index] - times[0]) if times else index
-            if moment != classified:
-                overall = self._classified(picture.pixels)
-                classified = moment
-            diagnosis = overall or self._from_boxes(found, threshold)
+            if moment != judged_at:
+                classified = self.classifier.diagnose(picture.pixels) if self.classifier else None
+                is_familiar = self.is_familiar is None or self.is_familiar(picture.pixels)
+                judged_at = moment
+            diagnosis = classified or self._from_boxes(found, threshold)
+            if not is_familiar:
+                diagnosis = diagnosis.unlike_training()
             candidates = Boxes.of() if diagnosis.reason == NOT_RICE else found
             boxes = self.shown(candidates, diagnosis, min_score)
             yield Result(diagnosis, boxes, candidates, picture.size, self.classes)
@@ -152,16 +154,14 @@ class Model:
             yield from ((picture, Boxes.of()) for picture in pictures)
             return
         strangers = set(self.detector.header.classes) - set(self.classes)
+        weakest = min(min_score, FLOOR)
+        uncapped_from = max(min(min_score, self.min_score), FLOOR)
         pictures = iter(pictures)
         while batch := list(itertools.islice(pictures, self.detector.batch)):
             sizes = [picture.size for picture in batch]
-            found = self.detector.detect([picture.pixels for picture in batch], sizes, min_score, tiled)
+            found = self.detector.detect([picture.pixels for picture in batch], sizes, weakest, tiled, uncapped_from)
             for picture, boxes in zip(batch, found, strict=True):
                 yield picture, boxes[~np.isin(boxes.names, list(strangers))] if strangers else boxes
-
-    def _classified(self, pixels: np.ndarray) -> Diagnosis | None:
-        """None if the boxes are to decide."""
-        return self.classifier.diagnose(pixels) if self.classifier else None
 
     def _from_boxes(self, found: Boxes, min_score: float) -> Diagnosis:
         return Diagnosis.from_boxes(found, min_score, self.detector.header.calibration if self.detector else None)
@@ -195,5 +195,5 @@ def _listed(photos: Any) -> list[tuple[str | None, inputs.Photo]]:
         elif isinstance(photo, str | os.PathLike):
             listed.append((Path(photo).as_posix(), photo))
         else:
-            listed.append((None, photo))
+            listed.append((None, photo.read() if isinstance(photo, io.IOBase) else photo))
     return listed

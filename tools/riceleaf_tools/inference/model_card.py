@@ -3,6 +3,7 @@
 import json
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from riceleaf_tools.inference.settings import Frame, Selection
 from riceleaf_tools.util import files
@@ -29,6 +30,7 @@ class Header:
     curve: list[dict[str, float]] = field(default_factory=list)  # Training losses.
     validations: list[dict[str, float]] = field(default_factory=list)
     validated_on: list[str] = field(default_factory=list)  # The photos that chose the checkpoint and its threshold.
+    familiarity: dict[str, Any] | None = None  # From `familiarity.measure`.
 
     @property
     def best(self) -> dict[str, float] | None:

@@ -1,8 +1,10 @@
 """A trained detector, whatever runs its network: photos in, boxes out. It needs no framework."""
 
 import itertools
+import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from riceleaf_tools.inference import tiles, views
 from riceleaf_tools.inference.model_card import Card, Header
 from riceleaf_tools.inference.settings import Frame, Selection
 from riceleaf_tools.metrics import ap
+from riceleaf_tools.metrics.diagnosis import FLOOR
 from riceleaf_tools.util.errors import UserError
 from riceleaf_tools.vision import images
 from riceleaf_tools.vision.boxes import Boxes
@@ -43,11 +46,15 @@ class Predictor:
         sizes: Sequence[tuple[int, int]] = (),
         min_score: float = 0.0,
         tiled: bool = True,
+        uncapped_from: float | None = None,
     ) -> Iterator[Boxes]:
         """Boxes for each RGB picture, best first. A large one is also searched in tiles, if `tiled`.
 
         They are in the picture's own pixels, or in those of `sizes`: the widths and heights before any shrinking.
+        The config's limits on their number leave out no box from a score of `uncapped_from`, so that counts are true.
+        By default that is the detector's threshold.
         """
+        strong = max(self.header.min_score, FLOOR) if uncapped_from is None else uncapped_from
         waiting = deque[tuple[tuple[int, int], tuple[int, int], np.ndarray]]()
 
         def parts() -> Iterator[np.ndarray]:
@@ -59,20 +66,22 @@ class Predictor:
                 yield pixels
                 yield from (pixels[y0:y1, x0:x1] for x0, y0, x1, y1 in windows)
 
-        found = self._each(parts(), min_score)
+        found = self._each(parts(), min_score, strong)
         for whole in found:
             own, size, windows = waiting.popleft()
             whole = whole.resized((1, 1), own)
             if len(windows):
-                whole = tiles.merged(whole, itertools.islice(found, len(windows)), windows, self.rules)
+                whole = tiles.merged(whole, itertools.islice(found, len(windows)), windows, self.rules, strong)
             yield whole.resized(own, size)
 
     def activation_maps(self, pixels: np.ndarray) -> np.ndarray:
         raise UserError(NO_GRADIENTS)
 
-    def _each(self, pictures: Iterable[np.ndarray], min_score: float) -> Iterator[Boxes]:
-        """In shares of each picture."""
-        sizes, classes = deque[np.ndarray](), np.array(self.header.classes, object)
+    def _each(
+        self, pictures: Iterable[np.ndarray], min_score: float, uncapped_from: float = math.inf
+    ) -> Iterator[Boxes]:
+        """In normalized coordinates."""
+        sizes = deque[np.ndarray]()
 
         def inputs() -> Iterator[np.ndarray]:
             for pixels in pictures:
@@ -82,10 +91,22 @@ class Predictor:
         outputs = self._predicted(inputs())
         while seen := list(itertools.islice(outputs, self.rules.views)):
             xyxy, scores = map(np.stack, zip(*seen, strict=True))
-            corners, columns, scores = views.detections(
-                xyxy, scores, sizes.popleft(), self.frame, self.rules, min_score
-            )
-            yield Boxes.of(corners, classes[columns], scores)
+            yield self._selected((xyxy, scores), sizes.popleft(), min_score, max(min_score, uncapped_from))
+
+    def _selected(self, outputs: Outputs, size: np.ndarray, min_score: float, uncapped_from: float) -> Boxes:
+        def under(rules: Selection, min_score: float) -> Boxes:
+            corners, columns, scores = views.detections(*outputs, size, self.frame, rules, min_score)
+            return Boxes.of(corners, np.array(self.header.classes, object)[columns], scores)
+
+        found = under(self.rules, min_score)
+        is_strong = found.scores >= uncapped_from
+        limit = min(self.rules.max_per_class, self.rules.max_total)
+        candidates = int((outputs[1] >= uncapped_from).sum())
+        if is_strong.sum() < limit and candidates <= views.NMS_CANDIDATES * self.rules.max_total * self.rules.views:
+            return found
+        voters = max(self.rules.min_score, uncapped_from / 2)
+        unlimited = replace(self.rules, min_score=voters, max_per_class=candidates, max_total=candidates)
+        return Boxes.join([under(unlimited, uncapped_from), found[~is_strong]])
 
     def _predicted(self, inputs: Iterator[np.ndarray]) -> Iterator[Outputs]:
         while chunk := list(itertools.islice(inputs, self.batch)):

@@ -3,18 +3,20 @@
 import itertools
 import math
 from collections.abc import Iterable
-from dataclasses import replace
 
 import numpy as np
 
 from riceleaf_tools.inference import views
 from riceleaf_tools.inference.settings import Frame, Selection
-from riceleaf_tools.vision.boxes import Boxes
+from riceleaf_tools.vision.boxes import Boxes, area, overlap
 
 LARGE = 8  # Times the network's input. With 256 px, video up to 1080p is not tiled.
 ZOOM = 4  # A tile's side is the photo's longer one over this.
 OVERLAP = 0.25  # Of a tile, and so the largest box that is sure to lie whole in one. The whole view finds larger ones.
 EDGE = 0.01  # Of a tile. A box this near a cut may be part of something larger.
+INSIDE = 0.8  # Of a box's area, for it to count as lying in another.
+LOOSEST = 25  # Times a spot's area. A larger box round it marks something else.
+NEARLY = 0.75  # Of a box's score, for another to be about as good.
 
 
 def is_large(size: tuple[int, int], frame: Frame) -> bool:
@@ -32,23 +34,44 @@ def windows(size: tuple[int, int]) -> np.ndarray:
     return np.hstack([corners, np.minimum(corners + side, size)])
 
 
-def merged(whole: Boxes, parts: Iterable[Boxes], places: np.ndarray, rules: Selection) -> Boxes:
-    """`whole` is in the photo's pixels, and each of `parts` in shares of its window."""
-    limit, middles, found = places.max(0), (places[:, :2] + places[:, 2:]) / 2, [whole]
-    for index, (part, window) in enumerate(zip(parts, places, strict=True)):
-        is_cut = np.concatenate([window[:2] > 0, window[2:] < limit[2:]])
-        touches = (np.hstack([part.xyxy[:, :2] < EDGE, part.xyxy[:, 2:] > 1 - EDGE]) & is_cut).any(1)
-        part = part.resized((1, 1), sides := window[2:] - window[:2])
-        low, high = part.xyxy[:, :2] + window[:2], part.xyxy[:, 2:] + window[:2]
-        # A spot belongs to the tile whose middle is nearest. Two views of a few pixels overlap too little for NMS.
-        away = np.abs((low + high)[:, None] / 2 - middles)
-        is_own = (away[:, index] <= away.min(1) + 2 * EDGE * sides).all(1)
-        found.append(
-            part.moved(np.hstack([low, high]))[is_own & ~touches & (high - low <= OVERLAP * sides.max()).all(1)]
-        )
-    if not len(joined := Boxes.join(found)):
+def merged(whole: Boxes, parts: Iterable[Boxes], places: np.ndarray, rules: Selection, uncapped_from: float) -> Boxes:
+    """`whole` is in the photo's pixels, and each of `parts` is normalized to its window."""
+    in_tiles = Boxes.join(_own(part, index, places) for index, part in enumerate(parts))
+    joined = _without_nested(whole, in_tiles)
+    if not len(joined):
         return joined
-    names, columns = np.unique(joined.names, return_inverse=True)
-    scores = np.eye(len(names))[columns] * joined.scores[:, None]
-    corners, columns, scores = views.select(joined.xyxy[:, None], scores, replace(rules, vote_iou=0))
-    return Boxes.of(corners, names[columns], scores)
+    columns = np.unique(joined.names, return_inverse=True)[1]
+    apart = joined.xyxy + (joined.xyxy.max() + 1) * columns[:, None]  # One pass then serves all classes.
+    kept = views.NUMPY.nms(apart, joined.scores, rules.nms_iou)
+    return joined[kept[: max(rules.max_total, int((joined.scores[kept] >= uncapped_from).sum()))]]
+
+
+def _own(part: Boxes, index: int, places: np.ndarray) -> Boxes:
+    """The boxes that a tile answers for, in the photo's pixels."""
+    window = places[index]
+    sides = window[2:] - window[:2]
+    is_cut = np.concatenate([window[:2] > 0, window[2:] < places.max(0)[2:]])
+    touches = (np.hstack([part.xyxy[:, :2] < EDGE, part.xyxy[:, 2:] > 1 - EDGE]) & is_cut).any(1)
+    low = part.xyxy[:, :2] * sides + window[:2]
+    high = part.xyxy[:, 2:] * sides + window[:2]
+    # A spot belongs to the tile whose middle is nearest. Two views of a few pixels overlap too little for NMS.
+    away = np.abs((low + high)[:, None] - (places[:, :2] + places[:, 2:])) / 2
+    is_nearest = (away[:, index] <= away.min(1) + 2 * EDGE * sides).all(1)
+    is_small = (high - low <= OVERLAP * sides.max()).all(1)
+    return part.moved(np.hstack([low, high]))[is_nearest & is_small & ~touches]
+
+
+def _without_nested(whole: Boxes, in_tiles: Boxes) -> Boxes:
+    """The whole view sees a spot blurred, and boxes it too loosely for NMS to match it with a tile's box.
+
+    Of such a pair the better stays, whatever their classes. A box round several spots gives way to them.
+    """
+    outer = area(whole.xyxy)[:, None]
+    inner = area(in_tiles.xyxy)
+    is_inside = overlap(whole.xyxy[:, None], in_tiles.xyxy) >= INSIDE * inner
+    is_nested = is_inside & (outer <= LOOSEST * inner)
+    relative_scores = in_tiles.scores / whole.scores[:, None]
+    is_same_class = whole.names[:, None] == in_tiles.names
+    is_round_several = (is_nested & is_same_class & (relative_scores >= NEARLY)).sum(1) > 1
+    gives_way = is_round_several | (is_nested & (relative_scores >= 1)).any(1)
+    return Boxes.join([whole[~gives_way], in_tiles[~is_nested[~gives_way].any(0)]])

@@ -88,7 +88,7 @@ def draw(
     line = max(2, size // 9)
     boxes = boxes[np.isin(boxes.names, list(classes))]
     inks = [colour(classes.index(name)) for name in boxes.names]
-    corners = boxes.xyxy.round().astype(int) + (line + 1) * np.array([-1, -1, 1, 1])
+    corners = boxes.xyxy.round().astype(int) + (line + 2) * np.array([-1, -1, 1, 1])
     corners = corners.clip(0, [width, height, width, height])
     for x0, y0, x1, y1 in corners.tolist():
         for inset in (0, line + 1):
