@@ -134,4 +134,5 @@ def test_a_users_model_calls_strange_photos_unfamiliar_and_keeps_their_boxes():
     result = model(strange)
     assert (result.answer, result.confidence, result.as_json()["diagnosis"]) == ("unfamiliar", None, None)
     assert result.counts == {"red": 1}
+    assert model.judge(strange, result.candidates) == result.diagnosis
     assert familiarity.judge(stored | {"diagnoser": "other weights"}) is None

@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -32,6 +32,13 @@ class Classifier(Protocol):
     def trained_on(self) -> Sequence[str]: ...
 
     def diagnose(self, pixels: np.ndarray) -> Diagnosis: ...
+
+
+class _Impression(NamedTuple):
+    """What a photo says as a whole, which is slow to work out."""
+
+    diagnosis: Diagnosis | None  # A classifier's.
+    is_familiar: bool
 
 
 @dataclass(frozen=True, repr=False)
@@ -113,12 +120,9 @@ class Model:
         for index, (picture, found) in enumerate(self._searched(pictures, threshold, tiled)):
             moment = int(times[index] - times[0]) if times else index
             if moment != judged_at:
-                classified = self.classifier.diagnose(picture.pixels) if self.classifier else None
-                is_familiar = self.is_familiar is None or self.is_familiar(picture.pixels)
+                impression = self._impression(picture.pixels)
                 judged_at = moment
-            diagnosis = classified or self._from_boxes(found, threshold)
-            if not is_familiar:
-                diagnosis = diagnosis.unlike_training()
+            diagnosis = self._judged(impression, found, threshold)
             candidates = Boxes.of() if diagnosis.reason == NOT_RICE else found
             boxes = self.shown(candidates, diagnosis, min_score)
             yield Result(diagnosis, boxes, candidates, picture.size, self.classes)
@@ -132,7 +136,7 @@ class Model:
 
     def judge(self, pixels: np.ndarray, found: Boxes) -> Diagnosis:
         """The answer for a photo that has been searched already."""
-        return self._classified(pixels) or self._from_boxes(found, self.min_score)
+        return self._judged(self._impression(pixels), found, self.min_score)
 
     def shown(self, found: Boxes, diagnosis: Diagnosis, min_score: float | None) -> Boxes:
         """The boxes that go with a diagnosis.
@@ -163,8 +167,16 @@ class Model:
             for picture, boxes in zip(batch, found, strict=True):
                 yield picture, boxes[~np.isin(boxes.names, list(strangers))] if strangers else boxes
 
-    def _from_boxes(self, found: Boxes, min_score: float) -> Diagnosis:
-        return Diagnosis.from_boxes(found, min_score, self.detector.header.calibration if self.detector else None)
+    def _impression(self, pixels: np.ndarray) -> _Impression:
+        if self.classifier:
+            return _Impression(self.classifier.diagnose(pixels), True)
+        return _Impression(None, self.is_familiar is None or self.is_familiar(pixels))
+
+    def _judged(self, impression: _Impression, found: Boxes, min_score: float) -> Diagnosis:
+        if impression.diagnosis:
+            return impression.diagnosis
+        diagnosis = Diagnosis.from_boxes(found, min_score, self.detector.header.calibration if self.detector else None)
+        return diagnosis if impression.is_familiar else diagnosis.unlike_training()
 
     def __repr__(self) -> str:
         return f"<Model of {', '.join(self.classes)}>"
