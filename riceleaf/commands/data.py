@@ -44,44 +44,39 @@ def check(source: "DataOptions", out: Path | None, as_json: bool, input_size: in
     """Say what is in DATA, what was repaired, and what is wrong."""
     from riceleaf.reports import check_page
     from riceleaf.tasks import findings
-    from riceleaf_tools.data import dataset, split_files, splits
-    from riceleaf_tools.util import files, folders
+    from riceleaf_tools.util import folders
 
-    folders.check_output(out := out or Path("check"), source.folders)
-    found = dataset.read(source.folders, source.aliases, source.empty)
-    if source.split:
-        splits.find_groups(found)
-        split_files.apply(found, source.split)
-    else:
-        splits.assign(found, seed=source.seed, resplit=source.resplit)
-    result = findings.gather(found, input_size)
-    click.echo(json.dumps(result, indent=1) if as_json else findings.as_text(result))
-    with folders.held(out):
-        files.write(out / "check.html", check_page.render(found, result))
-    click.echo(f"Pictures are in {out / 'check.html'}", err=True)
-    if faults := ([] if source.skip_bad else found.problems) + [
-        f"copies in two splits: {line}" for line in result["leaks"]
-    ]:
-        raise UserError(listing(f"{len(faults)} fault(s) would stop training", faults))
+    out = out or Path("check")
+    folders.check_output(out, source.folders)
+    found = findings.check(source, input_size)
+    click.echo(json.dumps(found.as_json(), indent=1) if as_json else str(found))
+    click.echo(f"Pictures are in {check_page.save(found, out)}", err=True)
+    if found.faults:
+        raise UserError(listing(f"{len(found.faults)} fault(s) would stop training", found.faults))
 
 
 @click.command(epilog=options.DATA)
-@options.data
+@options.split_data
 @options.out("the upright photos and their labels")
-@click.option("--to", "kind", required=True, type=click.Choice(["voc", "coco", "yolo"]), help="The format to write.")
-@options.aliases
-@options.skip_bad
-@options.as_source
+@click.option(
+    "--to",
+    "kind",
+    required=True,
+    type=click.Choice(["voc", "coco", "yolo", "folders"]),
+    help="The format to write. yolo is split for Ultralytics, and folders has a folder for each class.",
+)
 def convert(source: "DataOptions", out: Path, kind: str) -> None:
-    """Copy labelled photos, upright, to VOC, COCO or YOLO format."""
-    from riceleaf_tools.data import convert
-    from riceleaf_tools.util import folders
+    """Copy labelled photos to another format, upright.
 
-    folders.check_output(out, source.folders)
-    found = source.load()
-    convert.write(found, out, kind)
-    boxes = sum(len(photo.boxes) for photo in found.photos if photo.boxes)
-    click.echo(f"Wrote {len(found.labelled)} photos with {boxes} boxes to {out}")
+    Photos that have only a class go into that class's folder, without their copies.
+    """
+    from riceleaf_tools.data import convert
+
+    result = convert.convert(source, out, kind)
+    for note in result.notes:
+        click.echo(f"Note: {note}", err=True)
+    parts = {f"photos with {result.boxes} boxes": result.boxed, "photos in class folders": result.by_class}
+    click.echo(f"Wrote {' and '.join(f'{len(photos)} {what}' for what, photos in parts.items() if photos)} to {out}")
 
 
 @click.command(epilog=options.DATA)

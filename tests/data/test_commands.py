@@ -108,7 +108,7 @@ def server():
 def test_fetch_writes_only_what_the_authors_published(tmp_path, server):
     published = {"blast/a.JPG": b"photo", "blast/a.xml": b"labels"}
     digest = files.digest({name: hashlib.sha256(data).hexdigest() for name, data in published.items()})
-    source = fetch.Source(server.url, ("blast",), digest, "By the authors.")
+    source = fetch.PublicSet(server.url, ("blast",), digest, "By the authors.")
     for wrong in ({"blast/a.xml": b"changed"}, {"blast/../../b.jpg": b"extra"}):
         server.files = published | wrong
         with pytest.raises(UserError, match="not those that the authors published"):

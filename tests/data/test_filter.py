@@ -33,7 +33,7 @@ def source(tmp_path):
 
 @pytest.mark.parametrize("kind", ["voc", "coco", "yolo"])
 def test_labels_go_along_and_those_of_rejected_photos_stay_behind(kind, source, tmp_path):
-    convert.write(dataset.load([source]), converted := tmp_path / kind, kind)
+    convert.convert(dataset.DataOptions([source]), converted := tmp_path / kind, kind)
     for threshold in (0, 100):
         blur_filter.copy_sharp(converted, out := tmp_path / "out", threshold, False)
     assert labels_in(out) == {name: rows for name, rows in labels_in(converted).items() if name.endswith("1.png")}

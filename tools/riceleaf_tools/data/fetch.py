@@ -8,22 +8,22 @@ import zlib
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from riceleaf_tools.util import files, folders
-from riceleaf_tools.util.errors import UserError, listing
+from riceleaf_tools.util import files, folders, ownership
+from riceleaf_tools.util.errors import UserError
 from riceleaf_tools.util.progress import bar
 
 MAX_BYTES = 1 << 30
 
 
 @dataclass(frozen=True)
-class Source:
+class PublicSet:
     url: str  # Of a zip archive with one top folder.
     folders: tuple[str, ...]
     digest: str  # `files.digest` of {path: SHA-256} over the photos and XML files in `folders`.
     credit: str
 
 
-FIELD = Source(
+FIELD = PublicSet(
     "https://github.com/aldrin233/RiceDiseases-DataSet/archive/80f0ef4121826aa91ef3a8e0dd1cca937d363b44.zip",
     ("Bacterial leaf blight", "blast", "brownspot"),
     "25a0412789207481b5b920101b5a8f2c7a0a4ad920fe9f969ce452f59fe60d5e",
@@ -32,7 +32,7 @@ FIELD = Source(
 )
 
 
-def download(source: Source, out: Path, mirror: str | None = None) -> None:
+def download(source: PublicSet, out: Path, mirror: str | None = None) -> None:
     folders.check_output(out, ())
     url = mirror or source.url
     try:
@@ -41,16 +41,12 @@ def download(source: Source, out: Path, mirror: str | None = None) -> None:
         raise UserError(f"{url}: could not be downloaded ({getattr(error, 'reason', error)})") from None
     if files.digest({name: files.digest(data) for name, data in content.items()}) != source.digest:
         raise UserError(f"{url}: its files are not those that the authors published, so nothing was written")
-    if edited := [
-        name for name, data in content.items() if (out / name).exists() and (out / name).read_bytes() != data
-    ]:
-        raise UserError(
-            listing(f"{out}: these files were changed and would be overwritten. Choose a new --out", edited)
-        )
-    with folders.unfinished(out):
-        for name, data in content.items():
-            files.write(out / name, data)
-        files.write(out / "CREDIT.md", source.credit + "\n")
+    content["CREDIT.md"] = f"{source.credit}\n".encode()
+    with ownership.guarding(out, "fetch") as output:  # Not marked as our output, since it is data to be read.
+        output.check(*(out / name for name, data in content.items() if not files.holds(out / name, data)))
+        with folders.unfinished(out):
+            for name, data in content.items():
+                files.write(out / name, data)
 
 
 def _get(url: str) -> io.BytesIO:

@@ -25,6 +25,7 @@ SIDECAR_ORDER = (".xml", ".txt", ".json")  # `annotate` saves XML, so that comes
 NOT_DATA = re.compile(r"(?i)thumbs\.db|(readme|licen[cs]e)\b.*|.*\.(ini|md|cache|pbtxt)")
 OUR_FILES = {proposal_marks.FILE, "sharpness.csv", "split.csv"}
 UNREAD = "file not read, since it is neither a photo nor labels in a known format"
+ARCHIVE = "archive not read. If it holds photos or labels, unpack it"
 ORPHAN = "labels without a photo ignored"
 
 
@@ -126,7 +127,7 @@ def _claims_in(path: Path, reader: readers.Reader, photos: _Photos, pairs: Pairs
     elif opened is not None:
         yield from (_listed(labels) for labels in opened)
     elif folders.is_archive(path):
-        pairs.notes.append(("archive not read. If it holds photos or labels, unpack it", path))
+        pairs.notes.append((ARCHIVE, path))
     elif not NOT_DATA.fullmatch(path.name):
         pairs.notes.append((UNREAD, path))
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,6 +17,8 @@ UNLABELLED = "unlabelled"
 # A listing with more photos without boxes than both of these may well be unfinished.
 MOST_EMPTY = 2
 MOST_EMPTY_FRACTION = 0.25
+SECOND = "second labels for a photo ignored"
+SECOND_FORMAT = "labels in a second format ignored, since VOC comes first, then YOLO, then LabelMe"
 EMPTY_FOLDERS = {"background", "backgrounds", "negative", "negatives"}
 
 
@@ -35,9 +38,11 @@ def choose(pairs: pairing.Pairs, roots: dict[Path, Path], aliases: dict[str, str
     for photo in _unlabelled(chosen, roots, aliases, empty):
         del chosen.labels[photo]
         _choose_for(photo, [claim for claim in pairs.claims[photo] if not _is_only_listed(claim.read())], chosen)
+    passed_over = []
     for photo, labels in chosen.labels.items():
-        others = [claim.source for claim in pairs.claims[photo] if claim.source != labels.source]
-        chosen.notes += [(_passed_over(source, labels.source), source) for source in others]
+        others = [claim for claim in pairs.claims[photo] if claim.source != labels.source]
+        passed_over += [(_passed_over(claim, labels), claim.source) for claim in others]
+    chosen.notes += dict.fromkeys(passed_over)
     return chosen
 
 
@@ -82,10 +87,13 @@ def _agree(a: Labels, b: Labels) -> bool:
     return names[0] == names[1] and np.allclose(corners[0], corners[1], rtol=0, atol=1e-3 if a.relative else 1)
 
 
-def _passed_over(source: Path, winner: Path) -> str:
-    if source.suffix.lower() == winner.suffix.lower():
-        return "second labels for a photo ignored"
-    return f"labels in a second format ignored, since the photo has a {winner.suffix.lower()} file"
+def _passed_over(claim: pairing.Claim, winner: Labels) -> str:
+    with suppress(UserError, OSError):
+        if claim.read().proposal and not winner.proposal:
+            return "a model's labels ignored, since a person has labelled the photo"
+        if _is_only_listed(claim.read()):
+            return "listing without boxes ignored, since the photo has other labels"
+    return SECOND if claim.source.suffix.lower() == winner.source.suffix.lower() else SECOND_FORMAT
 
 
 def _unlabelled(chosen: Chosen, roots: dict[Path, Path], aliases: dict[str, str], empty: str | None) -> list[Path]:

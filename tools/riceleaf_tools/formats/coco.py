@@ -11,7 +11,7 @@ from riceleaf_tools.formats.labels import Draft, Labels, frame_of, number
 from riceleaf_tools.util.errors import UserError
 from riceleaf_tools.vision.boxes import Boxes, area
 
-INFO = {"description": "Written by riceleaf. An image without annotations has nothing to find."}
+INFO = {"description": "Written by riceleaf. An image without annotations or a category has nothing to find."}
 
 
 def recognises(document: Any) -> bool:
@@ -26,7 +26,8 @@ def read(document: dict[str, Any], path: Path) -> list[Labels]:
     drafts = {}
     for image in document["images"]:
         frame = frame_of(image.get("width"), image.get("height"), f"{path}: image {image['id']}")
-        drafts[str(image["id"])] = Draft(path, image["file_name"], frame)
+        tags = [classes[str(image["category_id"])]] if "category_id" in image else []
+        drafts[str(image["id"])] = Draft(path, image["file_name"], frame, tags)
     if len(drafts) < len(document["images"]) or len(classes) < len(document["categories"]):
         raise UserError(f"{path}: two images or two categories share an id")
 
@@ -91,12 +92,16 @@ def _runs(counts: str | list[int]) -> list[int]:
     return runs
 
 
-def document(photos: Sequence[tuple[str, tuple[int, int], Boxes]], classes: Sequence[str]) -> dict[str, Any]:
-    """`photos` holds (file name, size, boxes)."""
+def document(
+    photos: Sequence[tuple[str, tuple[int, int], Boxes]], classes: Sequence[str], tags: dict[str, str] | None = None
+) -> dict[str, Any]:
+    """`photos` holds (file name, size, boxes), and `tags` the class of a photo as a whole, by its file name."""
     images = []
     annotations: list[dict[str, Any]] = []
     for image_id, (file_name, (width, height), boxes) in enumerate(photos, 1):
         images.append({"id": image_id, "file_name": file_name, "width": width, "height": height})
+        if tags:
+            images[-1]["category_id"] = classes.index(tags[file_name]) + 1
         xywh = np.hstack([boxes.xyxy[:, :2], boxes.xyxy[:, 2:] - boxes.xyxy[:, :2]]).round(4).tolist()
         areas = area(boxes.xyxy).round(4).tolist()
         for index, name in enumerate(boxes.names):
