@@ -9,14 +9,11 @@ from labelImg import labelImg
 from libs import constants
 from PyQt5 import QtGui, QtWidgets
 
-from riceleaf.tasks import labelling
+from riceleaf.tasks import annotation_files, labelling
 from riceleaf_tools.data import dataset
-from riceleaf_tools.formats import labels, voc
 from riceleaf_tools.util import files
 from riceleaf_tools.util.errors import UserError
 from riceleaf_tools.util.progress import say
-from riceleaf_tools.vision import images
-from riceleaf_tools.vision.boxes import Boxes
 
 
 def _round_arguments(owner: type, name: str) -> None:
@@ -41,26 +38,15 @@ def queue(data: dataset.Dataset) -> list[dataset.Photo]:
     return labelling.by_usefulness(data.photos) + sorted(others, key=lambda photo: bool(photo.label_file))
 
 
-def destinations(data: dataset.Dataset) -> dict[dataset.Photo, Path]:
-    """Each photo's own XML file, or else a new one where its folder's other photos keep theirs."""
-    own = {p: p.label_file for p in data.photos if p.label_file and p.label_file.suffix.lower() == ".xml"}
-    folders = {photo.path.parent: path.parent for photo, path in own.items()}
-
-    def new(photo: Path) -> Path:
-        path = folders.get(photo.parent, photo.parent) / f"{photo.stem}.xml"
-        return photo.with_suffix(".xml") if path.exists() else path  # That one would be another photo's.
-
-    return {photo: own.get(photo) or new(photo.path) for photo in data.photos}
-
-
 class Window(labelImg.MainWindow):
     def __init__(self, data: dataset.Dataset, classes: list[str]) -> None:
         self.queued = {os.path.abspath(photo.path): photo for photo in queue(data)}  # noqa: PTH100 (as LabelImg does)
-        self.destinations = destinations(data)
+        self.destinations = annotation_files.destinations(data)
         self.class_names = classes
         super().__init__()
         self.set_format(constants.FORMAT_PASCALVOC)
-        self.last_open_dir = self.default_save_dir = None  # Those of an earlier project.
+        self.last_open_dir = None  # LabelImg remembers these two from an earlier project.
+        self.default_save_dir = None
         self.import_dir_images(str(data.roots[0]))
         for action in (self.actions.save_format, self.actions.open):
             action.setEnabled(False)
@@ -75,11 +61,10 @@ class Window(labelImg.MainWindow):
         """Show the boxes as training sees them: repaired and upright, from any format."""
         if not (photo := self.queued.get(file_path)):
             return super().show_bounding_box_from_annotation_file(file_path)
-        boxes = photo.boxes
-        if (path := self.destinations[photo]).exists():
-            boxes, _ = labels.fit(voc.read(path), photo.size, images.read(photo.path, 1).orientation)
+        path = self.destinations[photo]
+        boxes = annotation_files.current_boxes(photo, path)
+        if path.exists():
             self.canvas.verified = labelImg.PascalVocReader(str(path)).verified
-        boxes = boxes or Boxes.of()
         rows = zip(boxes.names, boxes.xyxy.round().astype(int).tolist(), boxes.difficult.tolist(), strict=True)
         self.load_labels([(n, [(a, b), (c, b), (c, d), (a, d)], None, None, hard) for n, (a, b, c, d), hard in rows])
 
@@ -95,11 +80,12 @@ def open_window(folder: Path, class_list: Path | None) -> tuple[Any, Window]:
     listed = files.read_text(class_list).splitlines() if class_list else []
     data = dataset.load([folder], skip_bad=True, empty="unlabelled")
     application = QtWidgets.QApplication.instance() or QtWidgets.QApplication(["labelImg"])
-    shown = {f".{bytes(name).decode()}" for name in QtGui.QImageReader.supportedImageFormats()} | {".jfif"}
+    shown = {f".{bytes(name).decode()}" for name in QtGui.QImageReader.supportedImageFormats()}
+    shown |= {".jfif", ".jpe", ".mpo"}  # These are JPEG.
     if hidden := [photo for photo in data.photos if photo.path.suffix.lower() not in shown]:
         say(f"Note: LabelImg cannot show {len(hidden)} photos, such as {hidden[0].path}. Save them as JPEG first")
         data.photos = [photo for photo in data.photos if photo.path.suffix.lower() in shown]
-    names = [*(line.strip() for line in listed), *data.classes, *(photo.image_class for photo in data.photos)]
+    names = [*(line.strip() for line in listed), *data.classes, *data.image_classes]
     window = Window(data, [name for name in dict.fromkeys(names) if name])
     window.show()
     return application, window

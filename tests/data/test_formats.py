@@ -10,6 +10,7 @@ from helpers import CASES, ROOT, SHARED, as_boxes, as_rows, needs_shared, put, t
 from PIL import Image
 from pycocotools import mask as coco_masks
 
+from riceleaf.tasks import annotation_files
 from riceleaf_tools.data import classes, dataset
 from riceleaf_tools.formats import shapes, voc
 from riceleaf_tools.formats.labels import Proposal
@@ -108,6 +109,7 @@ EXPORTS = {
     "makesense vgg": {"l.json": via({"name": "polygon", "all_points_x": [20, 60, 30], "all_points_y": [10, 20, 40]})},
     "via rect": {"l.json": via({"name": "rect", "x": 20, "y": 10, "width": 40, "height": 30})},
     "tutorial csv": {"l.csv": "Filename;Width;Height;Class;Xmin;Ymin;Xmax;Ymax\r\na.jpg;80;60;blast;10;5;30;20\r\n"},
+    "csv with box sizes": {"l.csv": "image,label,xmin,ymin,xmax,ymax,width,height\na.jpg,blast,20,10,60,40,40,30"},
     "roboflow retinanet": {"_annotations.csv": "a.jpg,20,10,60,40,blast\n\n"},
     "roboflow keras": {"_annotations.txt": "a.jpg 20,10,60,40,1\n", "_classes.txt": "x\nblast"},
     "roboflow oriented": {"labelTxt/a.txt": "20 10 60 10 60 40 20 40 blast 0"},
@@ -216,6 +218,17 @@ def test_a_persons_labels_outrank_a_proposal_in_every_format(tmp_path, name):
     data = read(tmp_path, {"a.jpg": None, "a.xml": proposal(tmp_path)} | EXPORTS[name])
     assert rows(data) == [BOX]
     assert data.photos[0].by_person
+
+
+@pytest.mark.parametrize("name", ["cvat box", "makesense yolo"])
+def test_annotate_shows_the_persons_boxes_and_saves_over_no_export(tmp_path, name):
+    data = read(tmp_path, {"a.jpg": None, "a.xml": proposal(tmp_path)} | EXPORTS[name])
+    [(photo, destination)] = annotation_files.destinations(data).items()
+    assert destination == tmp_path / "a.xml"
+    assert as_rows(annotation_files.current_boxes(photo, destination)) == [BOX]
+    destination.write_text(xml(name="corrected"))
+    assert annotation_files.current_boxes(photo, destination).names.tolist() == ["corrected"]
+    assert dataset.load([tmp_path]).classes == ["corrected"]
 
 
 def test_boxes_with_scores_are_a_models(tmp_path):

@@ -1,6 +1,7 @@
 """Tables with a row for each box or photo: the Object Detection API tutorials', makesense's and Roboflow's."""
 
 import csv
+import math
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -56,12 +57,17 @@ def _from_rows(rows: Rows, box_columns: Sequence[str], path: Path) -> list[Label
         if not filename:
             raise UserError(f"{where}: names no photo")
         draft = drafts.setdefault(filename, Draft(path, filename))
-        width = row.get("image_width") or row.get("width")
-        if width:
-            draft.frame = frame_of(width, row.get("image_height") or row.get("height"), where)
-        if name or any(row[column] for column in box_columns):
-            values = [number(row[column], f"{where}: {column}") for column in box_columns]
-            draft.add(name, shapes.from_corner(*values) if box_columns == CORNER_AND_SIZE else values)
+        if not (name or any(row[column] for column in box_columns)):
+            continue
+        values = [number(row[column], f"{where}: {column}") for column in box_columns]
+        corners = shapes.from_corner(*values) if box_columns == CORNER_AND_SIZE else values
+        draft.add(name, corners)
+        frame = frame_of(
+            row.get("image_width") or row.get("width"), row.get("image_height") or row.get("height"), where
+        )
+        is_box_size = math.dist(frame, (corners[2] - corners[0], corners[3] - corners[1])) < 2 and max(corners[:2]) > 2
+        if any(frame) and not is_box_size:
+            draft.frame = frame
     return [draft.finish() for draft in drafts.values()]
 
 
