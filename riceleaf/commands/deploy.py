@@ -24,27 +24,39 @@ def serve(model: Path | None, host: str, port: int, certificate: Path | None, ke
     from riceleaf import loading
     from riceleaf.web import server
 
-    server.serve(
-        loading.load(model),
-        host,
-        port,
-        certificate,
-        key,
-        lambda address: click.echo(f"Open {address} . Ctrl-C stops it"),
-    )
+    def announce(address: str) -> None:
+        click.echo(f"Open {address} . Ctrl-C stops it")
+
+    server.serve(loading.load(model), host, port, certificate, key, announce)
 
 
 @click.command()
-@click.argument("model", type=options.PATH)
-@click.option("--to", "kind", required=True, type=click.Choice(list(exporter_main.KINDS)), help="The format to write.")
+@click.argument("model", type=options.PATH, required=False)
 @click.option(
-    "--out", required=True, type=options.PATH, help="A folder for a SavedModel, else a .onnx or .tflite file."
+    "--to", "kind", required=True, type=click.Choice([*exporter_main.KINDS, "web"]), help="The format to write."
+)
+@click.option(
+    "--out", required=True, type=options.PATH, help="A folder for a site or a SavedModel, else a .onnx or .tflite file."
 )
 @exporter_main.half
 @click.option("--int8", is_flag=True, help="Make an ONNX model compute in 8 bits: smaller, and faster on a CPU.")
-def export(model: Path, kind: str, out: Path, half: bool, int8: bool) -> None:
-    """Write a trained model as SavedModel, ONNX or LiteRT.
+@click.option("--runtime", type=options.PATH, help="For a site: onnxruntime-web's .tgz. [default: npm fetches it]")
+def export(model: Path | None, kind: str, out: Path, half: bool, int8: bool, runtime: Path | None) -> None:
+    """Write a model as SavedModel, ONNX, LiteRT or a site.
 
-    MODEL is the --out folder of `run` or `train`, or a checkpoint. Other commands take the export as a MODEL too.
+    MODEL is the --out folder of `run` or `train`, or a checkpoint. Other commands take the first three as a MODEL too.
+
+    `--to web` writes a site that diagnoses on a phone with no network. It also takes an adapted model or an ONNX
+    export, and without MODEL the rice model that is included.
     """
-    click.echo(f"Wrote {exporter_main.export(model, kind, out, half, int8=int8)}")
+    if kind == "web":
+        from riceleaf.web.offline import site
+
+        size = site.export(model, out, runtime, half, int8).size
+        click.echo(f"Wrote {out} ({size / 1e6:.0f} MB). Put it on any HTTPS host, and open it once on each phone")
+    elif model is None:
+        raise click.UsageError(f"--to {kind} needs a MODEL. Only --to web takes the included one")
+    elif runtime:
+        raise click.UsageError("--runtime goes with --to web")
+    else:
+        click.echo(f"Wrote {exporter_main.export(model, kind, out, half, int8=int8)}")

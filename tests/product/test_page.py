@@ -11,7 +11,8 @@ from helpers import read_csv, save
 from spots import BLUE, RED, picture
 
 from riceleaf.web import server
-from riceleaf_tools.inference.diagnoser import SHIPPED, Diagnoser
+from riceleaf.web.page import DESCRIBED
+from riceleaf_tools.inference.diagnoser import Diagnoser
 from riceleaf_tools.inference.model import Model
 from riceleaf_tools.vision import images
 
@@ -110,12 +111,22 @@ def test_each_answer_says_what_to_do(page, rice):
     expect(page.locator("#slider")).to_be_hidden()
 
 
-@pytest.mark.skipif(not SHIPPED.exists(), reason="needs the included diagnoser")
 def test_every_included_class_has_its_notes(page, rice):
     page.goto(rice)
     diseases = page.evaluate("import('./text.js').then((module) => module.diseases)")
-    for name in set(Diagnoser.load().classes) - {"healthy"}:
+    assert set(Diagnoser.load().classes) <= set(DESCRIBED) == set(diseases)
+    for name in set(diseases) - {"healthy"}:
         assert all(diseases[name][field] for field in ("name", "cause", "signs", "lookAlikes")), name
+
+
+def test_a_users_own_spelling_of_a_known_class_gets_its_notes(page):
+    with serving(server.application(spots.model(["Rice_Blast", "HealthyLeaf"]))) as address:
+        page.goto(address)
+        page.set_input_files("#file", upload(BLAST))
+        expect(page.locator("#notes")).to_contain_text("two pointed ends")
+        page.set_input_files("#file", upload(picture(256, 128, (BLUE, 20, 10, 60, 40))))
+        expect(page.locator("#notes")).to_contain_text("does not prove that the crop is healthy")
+        assert [row["class"] for row in read_csv(saved(page, "#save-list"))] == ["Rice_Blast", "HealthyLeaf"]
 
 
 def test_a_saved_picture_hides_no_lesion_and_carries_its_diagnosis(page, rice):
@@ -132,9 +143,9 @@ def test_a_saved_picture_hides_no_lesion_and_carries_its_diagnosis(page, rice):
     assert (caption.max(2) < 60).mean() > 0.01
     changed = np.abs(photo - images.resize(BLAST, 800, 400)).max(2) > 70
     assert not changed[35:121, 67:183].any()
-    assert changed[126:132, 67:183].any(0).all()
-    assert (photo[124:134, 67:183].sum(2) < 150).any(0).all()  # The dark casing.
-    assert not changed[140:].any()
+    assert changed[125:133, 67:183].any(0).all()
+    assert (photo[124:135, 67:183].sum(2) < 150).any(0).all()  # The dark casing.
+    assert not changed[142:].any()
 
 
 def test_a_folder_gathers_in_a_list_that_outlasts_a_reload(page, rice, tmp_path):

@@ -2,7 +2,7 @@
 import { captioned, draw, jpeg } from "./picture.js";
 import { boxesCsv, save } from "./saving.js";
 import { language, text } from "./text.js";
-import { $, about, bullets, caution, chance, element, fill, severity, title } from "./words.js";
+import { $, about, bullets, caution, element, fill, guesses, isHealthy, likely, severity, title, tone } from "./words.js";
 
 let current = null; // The entry on show, or about to be.
 let photo = null;
@@ -28,7 +28,7 @@ export async function show(entry, { live = false, retry = null } = {}) {
   if (!live) threshold = null;
   $("hint").hidden = true;
   $("result").hidden = false;
-  $("result").dataset.answer = entry.result?.answer ?? "failed";
+  $("result").dataset.answer = tone(entry.result);
   $("name").textContent = entry.name;
   $("view").hidden = !entry.result;
   $("saving").hidden = !entry.result;
@@ -39,6 +39,7 @@ export async function show(entry, { live = false, retry = null } = {}) {
 function showProblem({ problem, detail }, retry) {
   $("diagnosis").textContent = text.failed;
   $("confidence").textContent = problem;
+  $("guesses").textContent = "";
   $("severity").textContent = "";
   $("notes").replaceChildren(element("p", { className: "note" }, detail));
   if (retry) $("notes").append(element("button", { onclick: retry }, text.retry));
@@ -47,6 +48,7 @@ function showProblem({ problem, detail }, retry) {
 function showResult(result) {
   $("diagnosis").textContent = title(result);
   $("confidence").textContent = caution(result);
+  $("guesses").textContent = guesses(result);
   $("severity").textContent = severity(result);
   $("notes").replaceChildren(...notes(result));
   $("slider").hidden = !result.candidates.length;
@@ -56,17 +58,13 @@ function showResult(result) {
 function notes(result) {
   if (result.answer === "diagnosed") return notesOn(result.class);
   const tips = section(text.tipsHeading, text.tips);
-  if (result.reason !== "low_confidence" || !result.likeliest.length) return tips;
-  const guesses = result.likeliest.map((guess) => element("details", {}, element("summary", {}, likely(guess)), ...notesOn(guess.class)));
-  return [element("h3", {}, text.likeliestHeading), ...guesses, ...tips];
-}
-
-function likely(guess) {
-  return fill(text.likely, { name: about(guess.class).name, percent: chance(guess.probability) });
+  if (!guesses(result)) return tips;
+  const choices = result.likeliest.map((guess) => element("details", {}, element("summary", {}, likely(guess)), ...notesOn(guess.class)));
+  return [element("h3", {}, text.likeliestHeading), ...choices, ...tips];
 }
 
 function notesOn(className) {
-  if (className === "healthy") return section(text.healthyHeading, text.healthyLimits);
+  if (isHealthy(className)) return section(text.healthyHeading, text.healthyLimits);
   const { name, cause = "", signs, lookAlikes } = about(className);
   if (!signs) return [element("p", {}, fill(text.noNotes, { name }))];
   return [element("p", {}, cause), ...section(text.signsHeading, signs), ...section(text.lookAlikesHeading, lookAlikes)];
@@ -114,9 +112,8 @@ function setThreshold(value) {
 async function savePicture() {
   const result = visible();
   const { name } = current;
-  const guesses = result.reason === "low_confidence" ? result.likeliest.map(likely) : [];
-  const limit = result.diagnosis === "healthy" ? text.healthyHeading : "";
-  const lines = [caution(result), limit, guesses.join(", "), severity(result)].map((words) => ({ words }));
+  const limit = isHealthy(result.diagnosis) ? text.healthyHeading : "";
+  const lines = [caution(result), limit, guesses(result), severity(result)].map((words) => ({ words }));
   const caption = [{ words: title(result), large: true }, ...lines, ...legend(result), { words: name }];
   save(await jpeg(captioned($("picture"), caption)), `${name}.boxes.jpg`);
 }

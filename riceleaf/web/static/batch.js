@@ -1,8 +1,8 @@
 // The photos that wait for an answer. They are taken one at a time, in order.
-import { hideWork, showTrouble, showWork } from "./banners.js";
+import { hideTrouble, hideWork, showTrouble, showWork } from "./banners.js";
 import { Failure } from "./failure.js";
 import { text } from "./text.js";
-import { fill } from "./words.js";
+import { $, fill } from "./words.js";
 
 export class Batch {
   waiting = []; // Each is { name, file }.
@@ -17,6 +17,7 @@ export class Batch {
 
   add(photos) {
     this.waiting = this.waiting.concat(photos);
+    $("live").disabled = true; // The camera would compete for the back end.
     this.run();
   }
 
@@ -25,6 +26,7 @@ export class Batch {
     this.running = null;
     this.waiting = [];
     this.done = 0;
+    $("live").disabled = false;
     hideWork();
   }
 
@@ -50,7 +52,10 @@ export class Batch {
 
   pause(failure) {
     this.running = null;
-    showWork(fill(text.paused, { count: this.waiting.length }), this.done / this.total, () => this.stop());
+    showWork(fill(text.paused, { count: this.waiting.length }), this.done / this.total, () => {
+      this.stop();
+      hideTrouble();
+    });
     showTrouble(failure.message, () => this.run());
   }
 

@@ -8,6 +8,7 @@ const OF_ONE_PHOTO = ["unreadable", "tooLarge", "server"];
 export class Failure extends Error {
   constructor(kind, values = {}) {
     super(fill(text.failures[kind], values));
+    this.kind = kind;
     this.ofOnePhoto = OF_ONE_PHOTO.includes(kind);
     this.detail = values.detail ?? ""; // The server's own account, in English.
   }

@@ -2,8 +2,10 @@
 // { result, preview, thumbnail, model }, or { problem, detail } for a photo that got no answer.
 import { listCsv, save } from "./saving.js";
 import * as storage from "./storage.js";
-import { text } from "./text.js";
-import { $, chance, element, fill, title } from "./words.js";
+import { language, text } from "./text.js";
+import { $, chance, element, fill, learnNames, title, tone } from "./words.js";
+
+const WHEN = new Intl.DateTimeFormat(language, { dateStyle: "medium", timeStyle: "short" });
 
 export class List {
   rows = new Map(); // Each entry's button, oldest first.
@@ -45,7 +47,8 @@ export class List {
   }
 
   draw(entry) {
-    const { result } = entry;
+    const { result, model } = entry;
+    if (model) learnNames(model);
     const hasChance = result?.answer === "diagnosed" && result.confidence !== null;
     const button = element(
       "button",
@@ -53,8 +56,9 @@ export class List {
       result ? element("img", { src: entry.thumbnail, alt: "" }) : element("span", { className: "blank" }),
       element("strong", {}, hasChance ? fill(text.listed, { name: label(entry), percent: chance(result.confidence) }) : label(entry)),
       element("span", { className: "note" }, entry.name),
+      element("span", { className: "note" }, WHEN.format(new Date(entry.time))),
     );
-    button.dataset.answer = result?.answer ?? "failed";
+    button.dataset.answer = tone(result);
     this.rows.set(entry, button);
     $("list").prepend(element("li", {}, button));
   }

@@ -9,11 +9,11 @@ import { Failure } from "./failure.js";
 import { List } from "./list.js";
 import { thumbnail } from "./picture.js";
 import { direction, language, text } from "./text.js";
-import { $, about, bullets } from "./words.js";
+import { $, about, bullets, learnNames } from "./words.js";
 
 const list = new List(openAndScroll, answer.hide);
 const batch = new Batch(takePhoto, () => answer.isShowing() || open(newest));
-const unanswered = new WeakMap(); // The photo of each entry that got no answer, for another try.
+const unanswered = new WeakMap(); // The photo of each entry that the server failed on, for another try.
 let newest = null;
 let connecting = null; // A promise of the model's description.
 let reportConnecting = null; // Whoever last began to wait for it hears how it is going.
@@ -29,10 +29,11 @@ function connect(report) {
 }
 
 function describe(model) {
+  learnNames(model);
   $("classes").textContent = model.classes.map((name) => about(name).name).join(", ");
   $("scope").hidden = false;
   $("readiness").textContent = model.readiness ?? "";
-  return { colours: model.colours, min_score: model.min_score };
+  return { colours: model.colours, min_score: model.min_score, known_as: model.known_as };
 }
 
 async function start() {
@@ -59,7 +60,7 @@ async function takePhoto(photo, signal, report) {
   newest = await diagnose(photo, signal, report).catch((error) => {
     if (!error.ofOnePhoto) throw error;
     const entry = { name: photo.name, time: new Date().toISOString(), problem: error.message, detail: error.detail };
-    unanswered.set(entry, photo);
+    if (error.kind === "server") unanswered.set(entry, photo);
     return entry;
   });
   await list.add(newest);
@@ -96,7 +97,6 @@ async function openAndScroll(entry) {
 }
 
 async function startCamera() {
-  if (batch.running) return showTrouble(new Failure("cameraMustWait").message);
   camera = new AbortController();
   const { signal } = camera;
   const report = (news, fraction) => news && !signal.aborted && showWork(news, fraction);

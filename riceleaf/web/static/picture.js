@@ -34,7 +34,7 @@ export function draw(canvas, photo, result, colours) {
   const pen = canvas.getContext("2d");
   pen.drawImage(photo, 0, 0, canvas.width, canvas.height);
   const scale = canvas.width / result.width;
-  const line = Math.max(canvas.width, canvas.height) / 250;
+  const line = Math.max(canvas.width, canvas.height) / 190;
   for (const box of result.boxes) {
     const [left, top, right, bottom] = [box.xmin, box.ymin, box.xmax, box.ymax].map((edge) => edge * scale);
     outline(pen, [left - line, top - line, right - left + 2 * line, bottom - top + 2 * line], colours[box.class], line);
@@ -43,7 +43,7 @@ export function draw(canvas, photo, result, colours) {
 
 function outline(pen, rectangle, colour, line) {
   pen.strokeStyle = CASING;
-  pen.lineWidth = 2 * line;
+  pen.lineWidth = 1.7 * line;
   pen.strokeRect(...rectangle);
   pen.strokeStyle = colour;
   pen.lineWidth = line;

@@ -49,7 +49,7 @@ export const text = {
       line: "So there is no diagnosis, and any boxes may be wrong. Take a photo more like those that it was trained on.",
     },
   },
-  likeliestHeading: "It could be",
+  likeliestHeading: "To tell them apart",
   likely: "{name}: {percent}",
   severity: "Symptoms cover about {percent} of the leaf.",
   signsHeading: "To confirm it on rice, look for",
@@ -101,7 +101,6 @@ export const text = {
     cameraMissing: "No camera was found. Connect one, or choose a photo instead.",
     cameraInUse: "The camera would not start. Close other apps that use it and try again, or choose a photo instead.",
     cameraInsecure: "Browsers allow the live camera only over HTTPS. Take or choose a photo instead.",
-    cameraMustWait: "Photos are still being looked at. Wait for them or press Stop, then start the camera.",
     cameraEnded: "The camera has stopped. Check that it is connected and allowed, then try again.",
   },
 };
