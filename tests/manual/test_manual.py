@@ -73,11 +73,11 @@ def desk(leaves, tmp_path):
     return folder
 
 
-@pytest.mark.parametrize("name", ["../README", "start", "study", "run", "gan", "detect", "configs", "data"])
+@pytest.mark.parametrize("name", ["../README", "start", "study", "run", "gan", "detect", "page", "configs", "data"])
 def test_its_commands_run(name, desk):
     page, address = ROOT / f"docs/{name}.md", ""
     options = {"cwd": desk, "text": True, "env": os.environ | {"PATH": f"{sys.prefix}/bin:{os.environ['PATH']}"}}
-    if name == "detect":
+    if name in ("detect", "page"):
         shutil.copytree(STORED / "detector_1/ssd_demo", desk / "runs/field")
     runnable = [line for line in lines(page) if not ELSEWHERE.search(line)]
     assert runnable
