@@ -5,7 +5,7 @@ import logging
 import tempfile
 import zipfile
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import keras
 import numpy as np
@@ -14,10 +14,9 @@ from keras import ops
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
 from detect_tf import muted
-from detect_tf.modeling.detector import Detector
 from riceleaf_tools.formats import label_map
 from riceleaf_tools.inference import views
-from riceleaf_tools.inference.model_card import CARD, SAVED_CARD
+from riceleaf_tools.inference.model_card import CARD, SAVED_CARD, Card
 from riceleaf_tools.util import files
 from riceleaf_tools.util.errors import UserError
 from riceleaf_tools.vision.images import GREY
@@ -25,6 +24,14 @@ from riceleaf_tools.vision.images import GREY
 OPSET = 17
 NOT_HALVED = 4  # A tensor this narrow may hold anchors, which need their precision.
 Function = Any
+
+
+class Detector(Protocol):
+    @property
+    def network(self) -> Any: ...
+
+    @property
+    def card(self) -> Card: ...
 
 
 def _resize(pixels: Any, size: Any) -> Any:
@@ -52,7 +59,7 @@ def _network(detector: Detector) -> Function:
     """One framed photo to every box and score."""
 
     @tf.function(
-        input_signature=[tf.TensorSpec((1, *detector.frame.size[::-1], 3), tf.uint8, "pixels")], autograph=False
+        input_signature=[tf.TensorSpec((1, *detector.card.frame.size[::-1], 3), tf.uint8, "pixels")], autograph=False
     )
     def network(pixels: Any) -> dict[str, Any]:
         return dict(zip(("boxes", "scores"), detector.network(pixels), strict=True))
@@ -62,8 +69,8 @@ def _network(detector: Detector) -> Function:
 
 def _serving(detector: Detector) -> Function:
     """The Object Detection API's signature: a photo of any size to a fixed number of rows, padded with zeros."""
-    frame = detector.frame
-    rules = detector.rules
+    frame = detector.card.frame
+    rules = detector.card.selection
 
     @tf.function(input_signature=[tf.TensorSpec((1, None, None, 3), tf.uint8, "input_tensor")], autograph=False)
     def serving(input_tensor: Any) -> dict[str, Any]:
@@ -94,7 +101,7 @@ def saved_model(detector: Detector, out: Path, half: bool) -> None:
         scratch = Path(name)
         _save(detector, scratch, {"serving_default": _serving(detector), "network": _network(detector)})
         files.write(scratch / SAVED_CARD, detector.card.dumps())
-        label_map.write(scratch / SAVED_CARD.with_name("label_map.pbtxt"), detector.header.classes)
+        label_map.write(scratch / SAVED_CARD.with_name("label_map.pbtxt"), detector.card.header.classes)
         for path in sorted(filter(Path.is_file, scratch.rglob("*"))):  # Not a swap, which would lose a user's files.
             with files.atomic(out / path.relative_to(scratch)) as place:
                 path.replace(place)
@@ -120,7 +127,7 @@ def onnx(detector: Detector, out: Path, half: bool) -> None:
     )
     if half:
         _halve(model.graph)
-    onnx.helper.set_model_props(model, {CARD: detector.card.dumps(), "names": "\n".join(detector.header.classes)})
+    onnx.helper.set_model_props(model, {CARD: detector.card.dumps(), "names": "\n".join(detector.card.header.classes)})
     files.write(out, model.SerializeToString())
 
 
@@ -145,7 +152,7 @@ def litert(detector: Detector, out: Path, half: bool) -> None:
             converter.target_spec.supported_types = [tf.float16]
         content = io.BytesIO(converter.convert())
     with zipfile.ZipFile(content, "a") as archive:  # LiteRT's way to carry files: a zip archive after the model.
-        archive.writestr("labels.txt", "\n".join(detector.header.classes))
+        archive.writestr("labels.txt", "\n".join(detector.card.header.classes))
         archive.writestr(CARD, detector.card.dumps())
     files.write(out, content.getvalue())
 

@@ -42,8 +42,7 @@ def records(source: "DataOptions", out: Path | None) -> None:
 @click.option("--input-size", type=options.COUNT, default=256, help="The model's input side, for the sizes of boxes.")
 def check(source: "DataOptions", out: Path | None, as_json: bool, input_size: int) -> None:
     """Say what is in DATA, what was repaired, and what is wrong."""
-    from riceleaf.reports import check_page
-    from riceleaf.tasks import findings
+    from riceleaf.tasks import check_page, findings
     from riceleaf_tools.util import folders
 
     out = out or Path("check")

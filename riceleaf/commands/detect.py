@@ -51,8 +51,6 @@ def detect(
 
     PATH is a file, a folder, `camera` for the first camera, or `camera:1` for the next.
     """
-    from tqdm import tqdm
-
     from riceleaf import loading
     from riceleaf.tasks import detection
     from riceleaf.tasks.detection_outputs import Outputs
@@ -64,7 +62,7 @@ def detect(
     outputs.check(paths, sources)
     run = detection.Detection(loading.load(model), outputs, min_score, tiled, max_frames)
     if len(sources) <= NAMED_PHOTOS:
-        run.on_photo = lambda result: tqdm.write(f"{result.file}: {result}")
+        run.on_photo = lambda result: click.echo(f"{result.file}: {result}")
     report = run.run(sources)
     if report.results:
         click.echo("\n".join([*_findings(report), *_places(report, outputs)]))

@@ -22,7 +22,7 @@ from riceleaf_tools.inference.predictor import NO_GRADIENTS
 from riceleaf_tools.inference.result import PICTURE_SIDE, Result
 from riceleaf_tools.util.errors import UserError, explain
 from riceleaf_tools.util.ownership import Output
-from riceleaf_tools.util.progress import bar, in_threads, say
+from riceleaf_tools.util.progress import ahead, bar, in_threads, say
 from riceleaf_tools.vision import images, video
 from riceleaf_tools.vision.boxes import Boxes
 
@@ -62,7 +62,7 @@ class Detection:
     min_score: float | None = None
     tiled: bool = True
     max_frames: int | None = None
-    on_photo: Callable[[Result], None] = lambda _: None
+    on_photo: Callable[[Result], None] | None = None  # Shows progress in place of a bar.
 
     def run(self, sources: dict[str, Path]) -> Report:
         if self.outputs.maps and not (self.model.detector and self.model.detector.has_gradients):
@@ -102,8 +102,8 @@ class Detection:
                 return None
 
         def pictures() -> Iterator[images.Picture]:
-            decoded = zip(sources, in_threads("Detecting", read, list(sources)), strict=True)
-            for name, picture in itertools.takewhile(self._goes_on, decoded):
+            decoded = ahead(read, sources, 1, 2) if self.on_photo else in_threads("Detecting", read, list(sources))
+            for name, picture in itertools.takewhile(self._goes_on, zip(sources, decoded, strict=True)):
                 if picture:
                     waiting.append((name, picture))
                     yield picture
@@ -114,7 +114,8 @@ class Detection:
             name, picture = waiting.popleft()
             result = replace(result, file=name)
             self._keep(result)
-            self.on_photo(result)
+            if self.on_photo:
+                self.on_photo(result)
             try:
                 self._draw(self._places[name], result, picture.pixels)
                 if self.outputs.voc:

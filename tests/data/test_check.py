@@ -4,8 +4,7 @@ import re
 import pytest
 from helpers import labelled_folder, save, texture
 
-from riceleaf.reports import check_page
-from riceleaf.tasks import findings
+from riceleaf.tasks import check_page, findings
 from riceleaf_tools.data.dataset import DataOptions
 from riceleaf_tools.util.errors import UserError
 

@@ -263,6 +263,15 @@ def test_ctrl_c_keeps_the_finished_photos(here):
     assert named() == named("detections/detections.csv") == ["0.jpg", "1.jpg", "2.jpg"]
 
 
+def test_files_that_are_not_read_are_named(here):
+    save(here / "in/good.jpg", ILL, [("red", 20, 10, 60, 40)])
+    for name in ("raw.dng", "more.zip"):
+        (here / "in" / name).write_bytes(b"data")
+    assert detect("in").stderr.endswith(f"known format: {Path('in/more.zip')}, {Path('in/raw.dng')}\n")
+    with pytest.raises(UserError, match=r"more\.zip: is an archive"):
+        detect("in/more.zip")
+
+
 def test_a_link_to_nowhere_is_named_and_loses_nothing_else(here):
     save(here / "in/good.jpg", ILL)
     (here / "in/gone.jpg").symlink_to("nowhere.jpg")

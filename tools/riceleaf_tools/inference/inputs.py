@@ -10,8 +10,11 @@ from PIL import Image, ImageOps
 
 from riceleaf_tools.util import folders
 from riceleaf_tools.util.errors import UserError
+from riceleaf_tools.util.progress import say
 from riceleaf_tools.vision import images
 
+NOT_PHOTOS = {".xml", ".txt", ".json", ".csv", ".yaml", ".yml", ".md", ".db", ".ini"}  # Labels, notes and litter.
+NAMED = 10
 Photo = str | os.PathLike | bytes | bytearray | memoryview | Image.Image | np.ndarray | images.Picture
 
 
@@ -21,7 +24,9 @@ def named_files(paths: Sequence[Path], is_wanted: Callable[[Path], bool], kind: 
     known = set()
     for path in paths:
         if path.is_dir():
-            found = {file: file.relative_to(path).as_posix() for file in folders.walk(path) if is_wanted(file)}
+            found = {file: file.relative_to(path).as_posix() for file in _wanted_in(path, is_wanted, kind)}
+        elif folders.is_archive(path):
+            raise UserError(f"{path}: is an archive. Unpack it, and give the folder")
         else:
             found = {path: path.name}
         if not found:
@@ -31,6 +36,16 @@ def named_files(paths: Sequence[Path], is_wanted: Callable[[Path], bool], kind: 
     while len(uses := Counter(names.values())) < len(names):  # A longer name may clash in its turn.
         names = {file: name if uses[name] == 1 else file.as_posix() for file, name in names.items()}
     return {name: file for file, name in names.items()}
+
+
+def _wanted_in(folder: Path, is_wanted: Callable[[Path], bool], kind: str) -> list[Path]:
+    """Other files are named, since they may be photos in a format that we do not read."""
+    paths = folders.walk(folder)
+    if others := [path for path in paths if not is_wanted(path) and path.suffix.lower() not in NOT_PHOTOS]:
+        named = ", ".join(map(str, others[:NAMED]))
+        more = f" and {len(others) - NAMED} more" if len(others) > NAMED else ""
+        say(f"Note: not read, since they are not {kind} in a known format: {named}{more}")
+    return list(filter(is_wanted, paths))
 
 
 def picture(photo: Photo, at_least: int) -> images.Picture:
