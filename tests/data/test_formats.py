@@ -352,6 +352,13 @@ def test_which_folders_name_a_class(tmp_path, paths, boxed, expected):
     assert {photo.name[:-4]: photo.image_class for photo in data.photos} == dict(zip(paths, expected, strict=True))
 
 
+def test_a_folder_among_class_folders_that_no_box_names_is_noted_and_an_alias_makes_it_a_class(tmp_path):
+    data = read(tmp_path / "in", {"blast/a.jpg": None, "blast/a.xml": xml(), "scald/b.jpg": None})
+    assert (data.image_classes, data.notes) == (["blast"], [(dataset.NO_CLASS_FOLDER, tmp_path / "in/scald")])
+    (aliases := tmp_path / "aliases.csv").write_text("alias,class\nscald,scald")
+    assert read(tmp_path / "in", {}, aliases=aliases).image_classes == ["blast", "scald"]
+
+
 def test_the_users_split_is_read_from_folders_and_from_the_names_of_label_files(tmp_path):
     folders = ["obj_Train_data", "train/valid", "images/test2017", "contest"]
     data = read(tmp_path / "a", {f"{folder}/a.jpg": None for folder in folders})

@@ -16,6 +16,8 @@ from riceleaf_tools.util.progress import in_threads, say
 from riceleaf_tools.vision import images
 from riceleaf_tools.vision.boxes import Boxes
 
+NO_CLASS_FOLDER = "folder not taken as a class, since no box has that class. If it is one, list it in --aliases"
+
 
 @dataclass(frozen=True)
 class DataOptions:
@@ -257,6 +259,16 @@ def _find_folder_classes(data: Dataset, aliases: dict[str, str]) -> None:
             known.setdefault(classes.key(names[0]), names[0])
     for photo, names in zip(photos, candidates, strict=True):
         photo.folder_class = next((known[key] for key in map(classes.key, names) if key in known), None)
+    _note_classless_folders(data)
+
+
+def _note_classless_folders(data: Dataset) -> None:
+    """A folder that lies among class folders was probably meant as one."""
+    class_holders = {photo.path.parent.parent for photo in data.real if photo.folder_class}
+    classless = [photo for photo in data.real if not (photo.folder_class or photo.image_class or photo.by_person)]
+    for folder in dict.fromkeys(photo.path.parent for photo in classless):
+        if folder.parent in class_holders and layout.class_candidates([folder.name]):
+            data.notes.append((NO_CLASS_FOLDER, folder))
 
 
 def _find_image_classes(data: Dataset) -> None:

@@ -21,7 +21,7 @@ class Marks:
 
     @staticmethod
     def read(paths: Iterable[Path]) -> "Marks":
-        proposals = {}
+        proposals: dict[str, Proposal] = {}
         for path in paths:
             document = files.read_json(path)
             try:

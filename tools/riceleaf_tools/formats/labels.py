@@ -103,7 +103,8 @@ def frame_of(width: object, height: object, where: object) -> tuple[float, float
 
 def fit(labels: Labels, size: tuple[int, int], orientation: int) -> tuple[Boxes | None, list[str]]:
     """Boxes on the upright photo, and a phrase per repair. What has no single meaning is an error."""
-    for name in {*labels.boxes.names, labels.image_class} - {None}:
+    tags = [] if labels.image_class is None else [labels.image_class]
+    for name in dict.fromkeys([*labels.boxes.names, *tags]):
         if not name.strip() or CONTROL.search(name):
             raise UserError(f"{labels.source}: the class name {name!r} is empty or holds control characters")
     boxes, repairs = _to_photo_frame(labels, size, orientation)
