@@ -283,6 +283,7 @@ def test_a_link_to_nowhere_is_named_and_loses_nothing_else(here):
 def test_a_picture_names_its_diagnosis_and_hides_no_lesion():
     pixels = np.full((600, 800, 3), (235, 235, 90), np.uint8)  # A sunlit leaf.
     corners = [(x, y, x + 8, y + 8) for x in range(200, 400, 24) for y in range(200, 300, 20)]
+    corners.append((10, 586, 18, 594))  # Where the legend would go.
     drawn = drawing.draw(pixels, as_boxes([("a", *xyxy) for xyxy in corners]), ["a"], caption="a (90% confident)")
     for x0, y0, x1, y1 in corners:
         assert np.array_equal(drawn[y0:y1, x0:x1], pixels[y0:y1, x0:x1])

@@ -43,18 +43,14 @@ NUMPY = ArrayOps(
 
 def inputs(pixels: Array, size: Array, frame: Frame, count: int, array_ops: ArrayOps = NUMPY) -> list[Array]:
     """The first `count` views of a photo whose width and height are the two floats in `size`."""
-    small, made = (
-        array_ops.resize(pixels, frame.filled(size, array_ops.xp)),
-        [],
-    )  # Once, so that each view turns few pixels.
+    xp = array_ops.xp
+    small = array_ops.resize(pixels, frame.filled(size, xp))  # Once, so that each view turns few pixels.
+    made = []
     for view in VIEWS[:count]:
-        turned = orient(small, view, array_ops.xp)
-        made.append(
-            array_ops.pad(
-                array_ops.resize(turned, frame.filled(size[::-1], array_ops.xp)) if view & TRANSPOSE else turned,
-                frame.size,
-            )
-        )
+        turned = orient(small, view, xp)
+        if view & TRANSPOSE:
+            turned = array_ops.resize(turned, frame.filled(size[::-1], xp))
+        made.append(array_ops.pad(turned, frame.size))
     return made
 
 
@@ -73,14 +69,18 @@ def select(
 
     `min_score` saves work, and does not change the boxes above it.
     """
-    xp, (count, classes), kinds = array_ops.xp, scores.shape, xyxy.shape[1]
-    best = array_ops.best(
-        xp.reshape(scores, [-1]), min(NMS_CANDIDATES * rules.max_total * rules.views, count * classes)
-    )
+    xp = array_ops.xp
+    count, classes = scores.shape
+    kinds = xyxy.shape[1]
+    scores = xp.reshape(scores, [-1])
+    best = array_ops.best(scores, min(NMS_CANDIDATES * rules.max_total * rules.views, count * classes))
     corners = xp.take(xp.reshape(xyxy, [-1, 4]), best // classes * kinds + best % kinds, axis=0)
-    columns, scores = best % classes, xp.take(xp.reshape(scores, [-1]), best)
+    columns = best % classes
+    scores = xp.take(scores, best)
     usable = (scores > max(rules.min_score, SCORE_FLOOR)) & (area(corners) > 0)
-    corners, columns, scores = corners[usable], columns[usable], scores[usable]
+    corners = corners[usable]
+    columns = columns[usable]
+    scores = scores[usable]
     own = columns[:, None] == xp.arange(classes)
     # Each class moves to a place of its own, so that one pass serves all.
     apart = corners + xp.take((xp.max(xyxy) + 1) * np.arange(classes, dtype=np.float32), columns)[:, None]
@@ -106,7 +106,7 @@ def detections(
     min_score: float = 0.0,
     array_ops: ArrayOps = NUMPY,
 ) -> tuple[Array, Array, Array]:
-    """As `select`, from the network's outputs for each view. Corners are shares of the photo."""
+    """As `select`, from the network's outputs for each view. Corners are normalized, from 0 to 1."""
     xp = array_ops.xp
     boxes = [upright(xyxy[index], view, frame, size, xp) for index, view in enumerate(VIEWS[: rules.views])]
     corners, *rest = select(

@@ -14,13 +14,14 @@ from riceleaf_tools.util import files
 from riceleaf_tools.vision import images
 from riceleaf_tools.vision.boxes import Boxes, overlap
 
-MAX_SCORES = 30  # Written beside the best boxes of one photo.
+MAX_SCORES = 12  # Written beside the best boxes of one photo.
 MAPS = 5  # Activation maps beside one photo.
 # No green or yellow, which vanish on a leaf. Each is far from the others, and light enough to read on black.
 PALETTE = (
     "#ff2d55", "#00c8ff", "#ffffff", "#c060ff", "#ff9500", "#3c64ff", "#ffb0e0",
     "#00ffd0", "#ff00e0", "#a0a0b0", "#008c9e", "#b06a48", "#ffd0a0", "#b0246c",
 )  # fmt: skip
+CORNERS = ((0, 0), (1, 0), (1, 1), (0, 1))  # Clockwise from the top left.
 BLACK = (0, 0, 0)
 WHITE = (255, 255, 255)
 
@@ -50,7 +51,6 @@ def _tag(text: str, ink: tuple[int, ...], size: int) -> np.ndarray:
 
 
 def _paste(canvas: np.ndarray, tag: np.ndarray, x: int, y: int) -> None:
-    y = max(y, 0)
     place = canvas[y : y + tag.shape[0], x : x + tag.shape[1]]
     place[:] = tag[: place.shape[0], : place.shape[1]]
 
@@ -60,16 +60,31 @@ def _fitting_tag(text: str, ink: tuple[int, ...], size: int, width: int) -> np.n
     return tag if tag.shape[1] <= width else _tag(text, ink, max(6, size * width // tag.shape[1]))
 
 
-def _scores(
-    canvas: np.ndarray, corners: np.ndarray, scores: np.ndarray, inks: list[tuple[int, ...]], size: int
-) -> None:
-    """Each goes just above or below its box, and only where it hides no box and no other score."""
-    taken = corners.astype(float)
+def _legend(counts: Counter[str], classes: Sequence[str], size: int, width: int) -> np.ndarray:
+    tags = [_fitting_tag(f"{name} ×{n}", colour(classes.index(name)), size, width) for name, n in counts.most_common()]
+    widest = max(tag.shape[1] for tag in tags)
+    return np.vstack([np.pad(tag, ((0, 0), (0, widest - tag.shape[1]), (0, 0))) for tag in tags])
+
+
+def _in_freest_corner(
+    canvas: np.ndarray, tag: np.ndarray, taken: np.ndarray, corners: Sequence[tuple[int, int]]
+) -> np.ndarray:
+    """Paste `tag` in the first of the corners where it covers least. Returns `taken`, which are xyxy, and its place."""
+    size = np.array(images.size_of(tag))
+    starts = np.array(corners) * np.maximum(images.size_of(canvas) - size, 0)
+    places = np.hstack([starts, starts + size])
+    best = overlap(places[:, None], taken).sum(1).argmin()
+    _paste(canvas, tag, *starts[best])
+    return np.vstack([taken, places[best]])
+
+
+def _scores(canvas: np.ndarray, scores: np.ndarray, inks: list[tuple[int, ...]], taken: np.ndarray, size: int) -> None:
+    """Each goes just above or below its box, where it hides nothing in `taken`, which starts with the boxes."""
     for index in np.argsort(-scores)[:MAX_SCORES]:
         tag = _tag(f"{scores[index]:.2f}", inks[index], size)
-        height, width = tag.shape[:2]
-        x0, y0, _, y1 = corners[index]
-        x = int(np.clip(x0, 0, max(canvas.shape[1] - width, 0)))
+        width, height = images.size_of(tag)
+        x0, y0, _, y1 = taken[index].astype(int).tolist()
+        x = max(min(x0, canvas.shape[1] - width), 0)
         for y in (y0 - height, y1):
             place = np.array([x, y, x + width, y + height], float)
             if 0 <= y <= canvas.shape[0] - height and not overlap(taken, place).any():
@@ -96,15 +111,14 @@ def draw(
     for (x0, y0, x1, y1), ink in zip(corners.tolist()[::-1], inks[::-1], strict=True):
         for inset in range(1, line + 1):
             cv2.rectangle(canvas, (x0 + inset, y0 + inset), (x1 - 1 - inset, y1 - 1 - inset), ink)
-    if scores:
-        _scores(canvas, corners, boxes.scores, inks, max(9, size * 3 // 4))
-    bottom = height
-    for name, count in Counter(boxes.names).most_common()[::-1]:
-        tag = _fitting_tag(f"{name} ×{count}", colour(classes.index(name)), size, width)
-        bottom -= len(tag)
-        _paste(canvas, tag, 0, bottom)
+    taken = corners.astype(float)
     if caption:
-        _paste(canvas, _fitting_tag(caption, WHITE, size, width), 0, 0)
+        taken = _in_freest_corner(canvas, _fitting_tag(caption, WHITE, size, width), taken, CORNERS)
+    if len(boxes):
+        legend = _legend(Counter(boxes.names), classes, size, width)
+        taken = _in_freest_corner(canvas, legend, taken, CORNERS[::-1])
+    if scores:
+        _scores(canvas, boxes.scores, inks, taken, max(9, size * 3 // 4))
     return canvas
 
 
@@ -120,8 +134,8 @@ def glow(pixels: np.ndarray, heat: np.ndarray) -> np.ndarray:
     """`heat` [H, W], from 0 to 1, in colour over the picture in grey."""
     strength = np.sqrt(heat.clip(0, 1))
     colours = cv2.applyColorMap((255 * strength).astype(np.uint8), cv2.COLORMAP_INFERNO)[..., ::-1]
-    share = np.minimum(1.5 * strength, 0.75)[..., None]
-    return (share * colours + (1 - share) * 0.8 * pixels.mean(2, keepdims=True)).astype(np.uint8)
+    opacity = np.minimum(1.5 * strength, 0.75)[..., None]
+    return (opacity * colours + (1 - opacity) * 0.8 * pixels.mean(2, keepdims=True)).astype(np.uint8)
 
 
 def activations(pixels: np.ndarray, heats: np.ndarray, classes: Sequence[str]) -> np.ndarray:
@@ -137,7 +151,8 @@ def activations(pixels: np.ndarray, heats: np.ndarray, classes: Sequence[str]) -
 
 def sheet(rows: Sequence[tuple[str, Sequence[np.ndarray]]], cell: int = 128) -> np.ndarray:
     """A captioned row of square pictures for each entry."""
-    columns, caption = max(3, *(len(pictures) for _, pictures in rows)), 22
+    columns = max(3, *(len(pictures) for _, pictures in rows))
+    caption = 22
     tops = np.cumsum([0] + [caption + cell * bool(len(pictures)) for _, pictures in rows]).tolist()
     image = Image.new("RGB", (columns * (cell + 2) + 2, tops[-1] + 2), "white")
     for top, (title, pictures) in zip(tops, rows, strict=False):
