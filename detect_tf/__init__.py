@@ -7,6 +7,8 @@ from importlib.util import find_spec
 
 from riceleaf_tools.util.errors import UserError, require
 
+DEFAULT_DETECTOR = "ssd_resnet18"
+
 # TensorFlow reads these once, when it is first imported.
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # Half as fast again on a CPU.

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +10,15 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
+from detect_tf.pipeline_config import upgrading
+from riceleaf_tools import SHIPPED_WEIGHTS
 from riceleaf_tools.inference.model_card import Header
 from riceleaf_tools.util import files
 from riceleaf_tools.util.errors import UserError
 
 FORMAT = 1
 BEST, LAST = "best.safetensors", "last.safetensors"
+INCLUDED = SHIPPED_WEIGHTS / "rice.safetensors"  # The included detector, as weights to start from.
 
 
 def locate(model: Path) -> Path:
@@ -24,6 +28,11 @@ def locate(model: Path) -> Path:
     for path in (model, model / BEST, model / LAST):
         if path.is_file():
             return path
+    if re.search(r"ckpt(-\d+)?$", model.name):
+        raise UserError(
+            f"{model}: TensorFlow checkpoints cannot be read. Delete the config's fine_tune_checkpoint, and give its "
+            'feature_extractor ImageNet weights, such as pretrained_weights: "timm/resnet50.a1_in1k"'
+        )
     raise UserError(f"{model}: no trained model here. Give the --out folder of a finished `riceleaf run` or `train`")
 
 
@@ -51,7 +60,10 @@ def read_header(path: Path) -> Header:
     if metadata.get("kind") != "riceleaf detector":
         raise UserError(f"{path}: not a riceleaf detector")
     files.check_format(path, int(metadata["format"]), FORMAT)
-    return Header(**json.loads(metadata["header"]))
+    header = Header(**json.loads(metadata["header"]))
+    if header.config_format < upgrading.FORMAT:
+        header.config = upgrading.from_format_1(header.config, str(path))
+    return header
 
 
 def read_arrays(path: Path) -> dict[str, np.ndarray]:

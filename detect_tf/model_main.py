@@ -3,17 +3,18 @@
 import contextlib
 import time
 from pathlib import Path
-from typing import Any
 
 import click
 
 from detect_tf import checkpoint, cluster, start_quietly
 from detect_tf.pipeline_config import config, settings
-from riceleaf_tools.util import folders
+from detect_tf.training import resuming
+from riceleaf_tools.util import ownership
 from riceleaf_tools.util.errors import UserError, clean_exit
 from riceleaf_tools.util.progress import say
 
-PATH, COUNT = click.Path(path_type=Path), click.IntRange(min=1)
+PATH = click.Path(path_type=Path)
+COUNT = click.IntRange(min=1)
 
 
 @click.command(context_settings={"show_default": True})
@@ -37,20 +38,32 @@ PATH, COUNT = click.Path(path_type=Path), click.IntRange(min=1)
 )
 @click.option("--seed", type=click.IntRange(0, 2**31), default=0, help="For the weights and the order of the photos.")
 @click.option("--alsologtostderr", is_flag=True, expose_value=False, help="Accepted, without effect.")
-def main(pipeline_config_path: str, model_dir: Path, checkpoint_dir: Path | None, **flags: Any) -> None:
+def main(
+    pipeline_config_path: str,
+    model_dir: Path,
+    num_train_steps: int | None,
+    minutes: float | None,
+    checkpoint_every_n: int,
+    checkpoint_dir: Path | None,
+    eval_timeout: float,
+    num_workers: int | None,
+    seed: int,
+) -> None:
     """Train or evaluate the detector that a pipeline.config describes."""
-    with clean_exit():
+    with clean_exit(), contextlib.ExitStack() as held:
         pipeline = config.load(config.locate(pipeline_config_path))
-        if (place := cluster.place()).count != (flags["num_workers"] or place.count):
-            raise UserError(f"--num_workers is {flags['num_workers']}, but TF_CONFIG names {place.count}")
+        place = cluster.place()
+        if num_workers not in (None, place.count):
+            raise UserError(f"--num_workers is {num_workers}, but TF_CONFIG names {place.count}")
         start_quietly()
         if checkpoint_dir:
-            return watch(pipeline, checkpoint_dir, model_dir, flags["eval_timeout"])
-        with contextlib.nullcontext() if place.index else folders.held(model_dir):
-            from detect_tf.training.job import Job
+            watch(pipeline, checkpoint_dir, model_dir, eval_timeout)
+            return
+        if place.index == 0:
+            resuming.adopt(held.enter_context(ownership.writing(model_dir, "train")))
+        from detect_tf.training.job import Job
 
-            length = {"stop_at": flags["num_train_steps"], "minutes": flags["minutes"]}
-            Job(pipeline, model_dir, flags["seed"]).run(save_every=flags["checkpoint_every_n"], **length)
+        Job(pipeline, model_dir, seed).run(minutes=minutes, stop_at=num_train_steps, save_every=checkpoint_every_n)
 
 
 def watch(pipeline: settings.Pipeline, checkpoint_dir: Path, model_dir: Path, timeout: float) -> None:
@@ -61,13 +74,16 @@ def watch(pipeline: settings.Pipeline, checkpoint_dir: Path, model_dir: Path, ti
     classes = inputs.read_classes(pipeline)
     if not (examples := validation.read(pipeline, classes)):
         raise UserError(f"{pipeline.source}: eval_input_reader gives no photos")
-    path, step, deadline = checkpoint_dir / checkpoint.LAST, None, time.monotonic() + timeout
+    path = checkpoint_dir / checkpoint.LAST
+    step = None
+    deadline = time.monotonic() + timeout
     while True:
         if path.exists() and checkpoint.read_header(path).step != step:
             model = detector.Detector.load(path)
             if model.header.classes != classes:
                 raise UserError(f"{path}: knows {model.header.classes}, but the label map has {classes}")
-            step, tags = model.header.step, validation.tags(validation.validate(model, examples))
+            step = model.header.step
+            tags = validation.tags(validation.validate(model, examples))
             board.log(model_dir / "eval", step, tags)
             click.echo("\n".join([f"Step {step}", *(f"{tag}: {value:.4f}" for tag, value in tags.items())]))
             deadline = time.monotonic() + timeout

@@ -67,7 +67,7 @@ def detector_steps(model: str, steps: str) -> float:
     header = checkpoint.read_header(checkpoint.locate(Path(model)))
     pupil = learner.Learner(pipeline := config.parse(header.config, model), 0)
     sample = augment.Sample(np.zeros((64, 64, 3), np.uint8), Boxes.of([[8, 8, 30, 30]], header.classes[:1]))
-    row = inputs.row(pupil.network, sample, header.classes, 1, np.random.default_rng(0))
+    row = inputs.row(sample, pipeline.model.frame, pupil.network.targets, header.classes, 1, np.random.default_rng(0))
     batch = inputs.stacked([row] * pipeline.training.batch_size)
     return repeated(lambda: pupil.step(batch, 0, 0, 1), int(steps))
 

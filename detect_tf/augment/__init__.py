@@ -48,6 +48,7 @@ STEPS: dict[str, type[Step]] = {
     "random_crop_image": geometry.Crop,
     "ssd_random_crop": geometry.SsdCrop,
     "random_scale_crop_and_pad_to_square": geometry.ScaleJitter,
+    "random_square_crop_by_scale": geometry.SquareCrop,
     "random_adjust_brightness": colour.Brightness,
     "random_adjust_contrast": colour.Contrast,
     "random_adjust_saturation": colour.Saturation,

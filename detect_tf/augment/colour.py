@@ -92,7 +92,7 @@ class WhiteBalance(Step):
 @dataclass(frozen=True)
 class JpegQuality(Step):
     probability: float = 0.5
-    min_jpeg_quality: int = 30
+    min_jpeg_quality: int = 0
     max_jpeg_quality: int = 100
 
     def recolour(self, pixels: np.ndarray, rng: Generator) -> np.ndarray:

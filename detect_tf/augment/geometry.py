@@ -15,17 +15,18 @@ from riceleaf_tools.vision.images import GREY
 MIN_VISIBLE = 0.3  # A box with less of it left in view goes with its lesion.
 
 
-def _in_view(pixels: np.ndarray, boxes: Boxes, min_visible: float = MIN_VISIBLE) -> Sample:
+def in_view(pixels: np.ndarray, boxes: Boxes, min_visible: float = MIN_VISIBLE) -> Sample:
     inside = boxes.clipped(*images.size_of(pixels))
     return Sample(pixels, inside[area(inside.xyxy) >= np.maximum(min_visible * area(boxes.xyxy), 1e-6)])
 
 
-def _warp(sample: Sample, matrix: np.ndarray, size: tuple[int, int]) -> Sample:
-    """`matrix` [2, 3] maps pixel edges. A box becomes the box round its four corners."""
+def _warp(sample: Sample, matrix: np.ndarray, size: tuple[int, int], canvas: np.ndarray | None = None) -> Sample:
+    """Draw on `canvas`, or on grey. `matrix` [2, 3] maps pixel edges. A box becomes the box round its four corners."""
     on_centres = np.column_stack([matrix[:, :2], matrix[:, 2] + matrix[:, :2].sum(1) / 2 - 0.5])
-    pixels = cv2.warpAffine(sample.pixels, on_centres, size, borderValue=GREY)
+    border = cv2.BORDER_CONSTANT if canvas is None else cv2.BORDER_TRANSPARENT
+    pixels = cv2.warpAffine(sample.pixels, on_centres, size, canvas, borderMode=border, borderValue=GREY)
     corners = sample.boxes.xyxy[:, [[0, 1], [2, 1], [0, 3], [2, 3]]] @ matrix[:, :2].T + matrix[:, 2]
-    return _in_view(pixels, sample.boxes.moved(np.concatenate([corners.min(1), corners.max(1)], 1)))
+    return in_view(pixels, sample.boxes.moved(np.concatenate([corners.min(1), corners.max(1)], 1)))
 
 
 def oriented(sample: Sample, orientation: int) -> Sample:
@@ -94,7 +95,7 @@ class Crop(Step):
             x0, y0, x1, y1 = window = _window(sample.size, rng.uniform(self.min_area, self.max_area), ratio, rng)
             if not len(xyxy) or (overlap(xyxy, window) >= self.min_object_covered * area(xyxy) - 1e-6).any():
                 moved = sample.boxes.moved(xyxy - [x0, y0, x0, y0])
-                return _in_view(sample.pixels[y0:y1, x0:x1], moved, self.overlap_thresh)
+                return in_view(sample.pixels[y0:y1, x0:x1], moved, self.overlap_thresh)
         return sample
 
 
@@ -115,12 +116,43 @@ class ScaleJitter(Step):
     scale_min: float = 0.1
     scale_max: float = 2.0
     max_stretch: float = 0.0  # Ours: the logarithm of the most that width over height may change.
+    log_uniform: bool = False  # Ours: halving is as likely as doubling.
+    clutter_probability: float = 0.0  # Ours: of padding with an unboxed part of another photo, and not with grey.
 
     def apply(self, sample: Sample, rng: Generator, draw: Draw) -> Sample:
-        scale = math.exp(rng.uniform(*np.log([self.scale_min, self.scale_max]))) * self.output_size / max(sample.size)
-        scales = scale * np.exp(rng.uniform(-0.5, 0.5) * self.max_stretch * np.array([1, -1]))
-        shift = rng.random(2) * (self.output_size - scales * np.array(sample.size))
-        return _warp(sample, np.column_stack([np.diag(scales), shift]), (self.output_size, self.output_size))
+        if self.log_uniform:
+            scale = math.exp(rng.uniform(*np.log([self.scale_min, self.scale_max])))
+        else:
+            scale = rng.uniform(self.scale_min, self.scale_max)
+        stretch = np.exp(rng.uniform(-0.5, 0.5) * self.max_stretch * np.array([1, -1]))
+        scales = scale * self.output_size / max(sample.size) * stretch
+        spare = self.output_size - scales * np.array(sample.size)
+        matrix = np.column_stack([np.diag(scales), rng.random(2) * spare])
+        size = (self.output_size, self.output_size)
+        clutter = None
+        if self.clutter_probability and spare.max() > 0 and rng.random() < self.clutter_probability:
+            clutter = _unboxed_part(draw(), rng)
+        return _warp(sample, matrix, size, None if clutter is None else np.array(images.resize(clutter, *size)))
+
+
+@dataclass(frozen=True)
+class SquareCrop(Step):
+    """Zhou and others, 2019: a square whose side is a multiple of the photo's longer one, black outside the photo."""
+
+    max_border: int = 128  # The square's centre keeps this far from the edges, or half as far, and so on, to fit.
+    scale_min: float = 0.6
+    scale_max: float = 1.3
+    num_scales: int = 8
+
+    def apply(self, sample: Sample, rng: Generator, draw: Draw) -> Sample:
+        size = np.array(sample.size)
+        scale = rng.choice(np.linspace(self.scale_min, self.scale_max, self.num_scales))
+        side = max(int(scale * size.max()), 1)
+        halvings = np.ceil(np.log2(np.maximum(2 * self.max_border / size, 1)))
+        border = (self.max_border // 2**halvings).astype(int)
+        centre = rng.integers(border, size - border + 1)
+        matrix = np.column_stack([np.eye(2), side // 2 - centre])
+        return _warp(sample, matrix, (side, side), np.zeros((side, side, 3), np.uint8))
 
 
 @dataclass(frozen=True)
@@ -170,7 +202,7 @@ class Mosaic(Step):
             centre = rng.choice(xyxy).reshape(2, 2).mean(0) if len(xyxy) else size / 2
             left, top = (centre - rng.uniform(0.3, 0.7, 2) * sides).astype(int).clip(0, size - sides)
             window = source.pixels[top : top + sides[1], left : left + sides[0]]
-            pixels[y0:y1, x0:x1], boxes = _in_view(window, source.boxes.moved(xyxy - [left, top, left, top]))
+            pixels[y0:y1, x0:x1], boxes = in_view(window, source.boxes.moved(xyxy - [left, top, left, top]))
             parts.append(boxes.moved(boxes.xyxy + np.array([x0, y0, x0, y0])))
         return Sample(pixels, Boxes.join(parts))
 

@@ -15,6 +15,18 @@ COMPILES_PREDICTION = True
 BatchNormalization = keras.layers.BatchNormalization
 
 
+def gpu_name() -> str | None:
+    return str(jax.devices()[0].device_kind) if has_gpu() else None
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    return "RESOURCE_EXHAUSTED" in str(error)
+
+
+def has_gpu() -> bool:
+    return bool(jax.default_backend() == "gpu")
+
+
 def mixed_policy(network: keras.Model) -> str:
     """The fastest precision that this hardware has."""
     return gpu_policy(float(getattr(jax.devices()[0], "compute_capability", 0)))
@@ -31,6 +43,10 @@ def scope() -> Any:
 
 def agree(value: float) -> float:
     return value
+
+
+def compiled(function: Callable[..., Any]) -> Any:
+    return jax.jit(function)
 
 
 def gradient(function: Callable[[Any], Any], inputs: Any) -> Any:
@@ -55,7 +71,7 @@ def make_step(network: keras.Model, optimizer: keras.Optimizer) -> Step:
         losses, state = advance(*([variable.value for variable in group] for group in groups), batch)
         for group, values in zip(groups, state, strict=True):
             for variable, value in zip(group, values, strict=True):
-                variable.assign(value)
+                variable._direct_assign(value)  # `assign` would check and convert each of several hundred.
         return losses
 
     return step

@@ -31,6 +31,15 @@ class BatchNormalization(keras.layers.BatchNormalization):
         return outputs
 
 
+def gpu_name() -> str | None:
+    gpus = tf.config.list_physical_devices("GPU")
+    return tf.config.experimental.get_device_details(gpus[0]).get("device_name", gpus[0].name) if gpus else None
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    return isinstance(error, tf.errors.ResourceExhaustedError)
+
+
 def has_gpu() -> bool:
     return bool(tf.config.list_physical_devices("GPU"))
 
@@ -69,6 +78,10 @@ def agree(value: float) -> float:
     if not (strategy := _strategy()):
         return value
     return float(strategy.reduce("MEAN", tf.constant(value, tf.float64), axis=None))
+
+
+def compiled(function: Callable[..., Any]) -> Any:
+    return tf.function(function, autograph=False, jit_compile=True)
 
 
 def gradient(function: Callable[[Any], Any], inputs: Any) -> Any:

@@ -12,9 +12,10 @@ from keras import layers, ops
 from detect_tf.modeling import anchors, losses, matching, regions
 from detect_tf.modeling.backbones import resnet
 from detect_tf.modeling.backbones.stack import Stack
-from detect_tf.modeling.layers import Tensor, conv, convolution, dense, weighted
+from detect_tf.modeling.layers import Tensor, activate, convolution, dense, normalise, weighted
 from detect_tf.modeling.losses import pick
-from detect_tf.modeling.network import Batch, Network
+from detect_tf.modeling.network import Network
+from detect_tf.modeling.targets import Batch
 from detect_tf.pipeline_config import settings
 
 REGION_MATCHER = settings.IouMatcher(positive=0.5, negative=0.5, best_anchor_is_positive=False)
@@ -32,25 +33,16 @@ class FasterRcnn(Network):
 
     def __init__(self, spec: settings.FasterRcnn) -> None:
         super().__init__(spec)
-        [features] = self.map_inputs()
+        maps = self.map_inputs()
         self.corner = np.array(spec.size * 2, np.float32)
-        self.lay_anchors([features])
+        self.lay_anchors(maps)
         if spec.clip_anchors:
             self.anchors = self.anchors.clip(0, self.corner)
         self.candidates = min(max(spec.proposal_candidates, spec.proposals), len(self.anchors))
         self.proposals = min(spec.proposals, self.candidates)
-        self.rpn = keras.Model(features, _region_proposal_network(features, spec), name="rpn_stage")
-        self.head = _box_classifier(features, spec, self.stack)
+        self.rpn = keras.Model(maps, _region_proposal_network(maps, spec), name="rpn_stage")
+        self.head = _box_classifier(maps[0], spec, self.stack)
         self.teaches = ("rpn", "head")  # The stages whose losses count.
-
-    def targets(self, xyxy: np.ndarray, ids: np.ndarray, room: int, rng: np.random.Generator) -> Batch:
-        spare = room - len(ids)
-        return super().targets(xyxy, ids, room, rng) | {
-            "boxes": np.pad(xyxy, [(0, spare), (0, 0)]),
-            "ids": np.pad(ids, (0, spare)),
-            "anchor_luck": rng.random(len(self.anchors), np.float32),
-            "region_luck": rng.random(self.proposals + room, np.float32),
-        }
 
     def propose(self, objectness: Tensor, offsets: Tensor) -> tuple[Tensor, Tensor]:
         """Regions [B, R, 4], and which of them are real rather than padding."""
@@ -63,30 +55,36 @@ class FasterRcnn(Network):
         rank, kept = ops.top_k(alive * np.arange(self.candidates, 0, -1, dtype=np.float32), self.proposals)
         return pick(boxes, kept), rank > 0
 
-    def classify(self, features: Tensor, boxes: Tensor, training: bool) -> tuple[Tensor, Tensor]:
-        """Logits [B, R, K + 1] and offsets [B, R, K, 4]."""
-        crops = regions.crop(features, boxes / self.spec.backbone.strides[0], self.spec.crop_size)
+    def classify(self, maps: list[Tensor], boxes: Tensor, training: bool) -> tuple[Tensor, Tensor]:
+        """Logits [B, R, K + 1] and offsets [B, R, K or 1, 4]."""
+        spec = self.spec
+        if len(maps) == 1:
+            crops = regions.crop(maps[0], boxes / spec.backbone.strides[0], spec.crop_size)
+        else:
+            crops = regions.crop_pyramid(maps, spec.backbone.strides, boxes, spec.crop_size)
         logits, offsets = self.head(crops, training=training)
-        count, classes = boxes.shape[1], self.spec.classes
-        return ops.reshape(logits, (-1, count, classes + 1)), ops.reshape(offsets, (-1, count, classes, 4))
+        count = boxes.shape[1]
+        logits = ops.reshape(logits, (-1, count, spec.classes + 1))
+        return logits, ops.reshape(offsets, (-1, count, offsets.shape[-1] // 4, 4))
 
     def loss_parts(self, maps: list[Tensor], batch: Batch, training: bool) -> Sequence[Tensor]:
         """The batch may bring its own "proposals" and "proposed", as `propose` gives them."""
-        [features], rpn, head = maps, (0.0, 0.0), (0.0, 0.0)
-        objectness, offsets = self.rpn(features, training=training)
+        rpn = head = (0.0, 0.0)
+        objectness, offsets = self.rpn(maps, training=training)
         if "rpn" in self.teaches:
             rpn = self._rpn_losses(objectness, offsets, batch)
         if "head" in self.teaches:
-            given = (
-                (batch["proposals"], batch["proposed"]) if "proposals" in batch else self.propose(objectness, offsets)
-            )
-            head = self._head_losses(features, *given, batch, training)
+            if "proposals" in batch:
+                proposals, real = batch["proposals"], batch["proposed"]
+            else:
+                proposals, real = self.propose(objectness, offsets)
+            head = self._head_losses(maps, proposals, real, batch, training)
         weights = (*self.spec.rpn_weights, *self.spec.head_weights)
         return [weight * loss for weight, loss in zip(weights, (*rpn, *head), strict=True)]
 
     def _rpn_losses(self, objectness: Tensor, offsets: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
         """The first paper's equation 13, with N_cls = N_reg = the anchors sampled."""
-        at, real = losses.sample(batch["labels"], batch["anchor_luck"], *self.spec.rpn_sample)
+        at, real = losses.sample(batch["labels"], batch["anchor_noise"], *self.spec.rpn_sample)
         positive = ops.logical_and(real, pick(batch["labels"], at) > 0)
         wanted = anchors.encode(
             pick(batch["matched"], at), ops.take(self.anchors, at, axis=0), self.spec.box_scales, ops
@@ -95,24 +93,28 @@ class FasterRcnn(Network):
         return _averages(entropy, losses.smooth_l1(pick(offsets, at) - wanted), real, positive)
 
     def _head_losses(
-        self, features: Tensor, proposals: Tensor, real: Tensor, batch: Batch, training: bool
+        self, maps: list[Tensor], proposals: Tensor, real: Tensor, batch: Batch, training: bool
     ) -> tuple[Tensor, Tensor]:
         # The true boxes join the proposals, so that the second stage has positives from the first step on.
-        boxes, real = ops.concatenate([proposals, batch["boxes"]], 1), ops.concatenate([real, batch["ids"] > 0], 1)
+        boxes = ops.concatenate([proposals, batch["boxes"]], 1)
+        real = ops.concatenate([real, batch["ids"] > 0], 1)
         labels, matched = matching.by_iou(boxes, batch["boxes"], batch["ids"], REGION_MATCHER, ops)
         at, real = losses.sample(
-            ops.where(real, labels, matching.IGNORED), batch["region_luck"], *self.spec.head_sample
+            ops.where(real, labels, matching.IGNORED), batch["region_noise"], *self.spec.head_sample
         )
-        boxes, labels, matched = ops.stop_gradient(pick(boxes, at)), pick(labels, at), pick(matched, at)
+        boxes = ops.stop_gradient(pick(boxes, at))
+        labels = pick(labels, at)
+        matched = pick(matched, at)
 
-        logits, offsets = self.classify(features, boxes, training=training)
-        own_offsets = ops.sum(offsets * ops.one_hot(ops.maximum(labels - 1, 0), self.spec.classes)[..., None], axis=2)
+        logits, offsets = self.classify(maps, boxes, training=training)
+        is_own = ops.one_hot(ops.maximum(labels - 1, 0), self.spec.classes)[..., None]
+        own_offsets = ops.sum(offsets * is_own, axis=2)
         box_loss = losses.smooth_l1(own_offsets - anchors.encode(matched, boxes, REGION_SCALES, ops))
         return _averages(losses.softmax_entropy(logits, labels), box_loss, real, ops.logical_and(real, labels > 0))
 
     def read(self, maps: list[Tensor]) -> tuple[Tensor, Tensor]:
-        proposals, real = self.propose(*self.rpn(maps[0], training=False))
-        logits, offsets = self.classify(maps[0], proposals, training=False)
+        proposals, real = self.propose(*self.rpn(maps, training=False))
+        logits, offsets = self.classify(maps, proposals, training=False)
         scores = ops.where(real[..., None], ops.softmax(logits)[..., 1:], 0.0)
         return anchors.decode(offsets, proposals[:, :, None], REGION_SCALES, ops), scores
 
@@ -122,12 +124,19 @@ def _averages(class_loss: Tensor, box_loss: Tensor, real: Tensor, positive: Tens
     return losses.total(class_loss, real) / sampled, losses.total(box_loss, positive) / sampled
 
 
-def _region_proposal_network(features: Tensor, spec: settings.FasterRcnn) -> tuple[Tensor, Tensor]:
-    """Objectness logits [B, A] and offsets [B, A, 4]."""
-    x, shapes = conv(features, spec.rpn_depth, spec.rpn_kernel, spec.rpn, "rpn"), len(spec.anchors[0].shapes)
-    objectness = convolution(shapes, 1, spec.rpn, "rpn_objectness", use_bias=True)(x)
-    offsets = convolution(4 * shapes, 1, spec.rpn, "rpn_boxes", use_bias=True)(x)
-    return layers.Flatten(dtype="float32")(objectness), layers.Reshape((-1, 4), dtype="float32")(offsets)
+def _region_proposal_network(maps: Sequence[Tensor], spec: settings.FasterRcnn) -> tuple[Tensor, Tensor]:
+    """Objectness logits [B, A] and offsets [B, A, 4]. The maps share the hidden layer, and have their own outputs."""
+    hidden = convolution(spec.rpn_depth, spec.rpn_kernel, spec.rpn, "rpn")
+    objectness = []
+    offsets = []
+    for level, (features, grid) in enumerate(zip(maps, spec.anchors, strict=True)):
+        name = f"rpn{level}" if level else "rpn"
+        x = activate(normalise(hidden(features), spec.rpn, name), spec.rpn)
+        logits = convolution(len(grid.shapes), 1, spec.rpn, f"{name}_objectness", use_bias=True)(x)
+        shifts = convolution(4 * len(grid.shapes), 1, spec.rpn, f"{name}_boxes", use_bias=True)(x)
+        objectness.append(layers.Flatten(dtype="float32")(logits))
+        offsets.append(layers.Reshape((-1, 4), dtype="float32")(shifts))
+    return ops.concatenate(objectness, 1), ops.concatenate(offsets, 1)
 
 
 def _box_classifier(features: Tensor, spec: settings.FasterRcnn, stack: Stack) -> keras.Model:
@@ -147,6 +156,6 @@ def _box_classifier(features: Tensor, spec: settings.FasterRcnn, stack: Stack) -
     quiet = weighted(spec.head) | {"kernel_initializer": keras.initializers.RandomNormal(stddev=0.001)}
     outputs = (
         layers.Dense(spec.classes + 1, name="classes", dtype="float32", **quiet)(x),
-        layers.Dense(4 * spec.classes, name="boxes", dtype="float32", **quiet)(x),
+        layers.Dense(4 if spec.one_box else 4 * spec.classes, name="boxes", dtype="float32", **quiet)(x),
     )
     return keras.Model(crops, outputs, name="head")

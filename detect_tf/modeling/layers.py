@@ -31,6 +31,12 @@ def convolution(depth: int, kernel: int, style: Style, name: str, **options: Any
     return layers.Conv2D(depth, kernel, name=name, **options)
 
 
+def depthwise(kernel: int, name: str, stride: int = 1) -> layers.DepthwiseConv2D:
+    """The first half of a separable convolution. It starts with a gain of one."""
+    start = keras.initializers.RandomNormal(stddev=1 / kernel)
+    return layers.DepthwiseConv2D(kernel, stride, "same", use_bias=False, depthwise_initializer=start, name=name)
+
+
 def conv(x: Tensor, depth: int, kernel: int, style: Style, name: str, **options: Any) -> Tensor:
     """Convolution, batch normalisation if the style has it, and activation."""
     return activate(normalise(convolution(depth, kernel, style, name, **options)(x), style, name), style)

@@ -54,12 +54,12 @@ def hardest_negatives(loss: Tensor, labels: Tensor, per_positive: float, at_leas
     return ops.logical_and(negative, ops.cast(ops.argsort(order, axis=1), "float32") < wanted)
 
 
-def sample(labels: Tensor, luck: Tensor, size: int, positive_share: float) -> tuple[Tensor, Tensor]:
-    """Positions [B, size] of a balanced random sample, and which of them are real. `luck` is uniform in [0, 1)."""
+def sample(labels: Tensor, noise: Tensor, size: int, positive_share: float) -> tuple[Tensor, Tensor]:
+    """Positions [B, size] of a balanced random sample, and which of them are real. `noise` is uniform in [0, 1)."""
     size = min(size, labels.shape[1])
-    draws = ops.where(labels > 0, luck + 2, -1.0)
+    draws = ops.where(labels > 0, noise + 2, -1.0)
     cutoff = ops.top_k(draws, max(round(size * positive_share), 1))[0][:, -1:]
-    priority = ops.where(labels == BACKGROUND, luck, ops.where(draws >= cutoff, draws, -1.0))
+    priority = ops.where(labels == BACKGROUND, noise, ops.where(draws >= cutoff, draws, -1.0))
     priority, positions = ops.top_k(priority, size)
     return positions, priority >= 0
 

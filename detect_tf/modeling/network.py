@@ -4,16 +4,15 @@ from collections.abc import Sequence
 from typing import Any
 
 import keras
-import numpy as np
 from keras import layers, ops
 
-from detect_tf.modeling import anchors, backbones, losses, matching
+from detect_tf.modeling import anchors, backbones, losses
 from detect_tf.modeling.backbones.stack import Stack
 from detect_tf.modeling.layers import Tensor
+from detect_tf.modeling.targets import Batch, TargetAssigner
 from detect_tf.pipeline_config import settings
 from riceleaf_tools.util.errors import UserError
 
-Batch = dict[str, Any]
 TOTAL, REGULARIZATION, PHOTO = "Loss/total_loss", "Loss/regularization_loss", "Loss/photo_class_loss"
 
 
@@ -29,6 +28,7 @@ class Network(keras.Model):
     """
 
     loss_tags: tuple[str, ...]
+    proposals = 0  # Regions that a second stage looks at.
 
     def __init__(self, spec: settings.Detector) -> None:
         super().__init__(name="detector", dtype="float32")
@@ -59,11 +59,10 @@ class Network(keras.Model):
         self.anchors = anchors.lay_out(self.spec.anchors, cells, self.spec.size)
         self.groups = anchors.groups(self.spec.anchors, cells)
 
-    def targets(self, xyxy: np.ndarray, ids: np.ndarray, room: int, rng: np.random.Generator) -> Batch:
-        """NumPy arrays of fixed shape for one photo, from any number of boxes up to `room`."""
-        labels, matched = matching.assign(self.anchors, self.groups, xyxy, ids, self.spec.matcher)
-        present = np.isin(np.arange(1, self.spec.classes + 1), ids).astype(np.float32)
-        return {"labels": labels, "matched": matched, "present": present}
+    @property
+    def targets(self) -> TargetAssigner:
+        groups = list(self.groups)  # Keras has put a list of its own kind there, which cannot be pickled.
+        return TargetAssigner(self.anchors, groups, self.spec.matcher, self.spec.classes, self.proposals)
 
     def loss_parts(self, maps: list[Tensor], batch: Batch, training: bool) -> Sequence[Tensor]:
         """One weighted loss for each of `loss_tags`."""

@@ -3,11 +3,16 @@
 Axes: B photos, N boxes, R regions, S samples along a region's side, H, W and C of a feature map.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 from keras import ops
 
 from detect_tf.modeling.layers import Tensor, interpolation
-from riceleaf_tools.vision.boxes import iou
+from detect_tf.modeling.losses import pick
+from riceleaf_tools.vision.boxes import area, iou
+
+REGION_CELLS = 14  # A region of 224 px belongs on the map of stride 16.
 
 
 def survivors(boxes: Tensor, threshold: float) -> Tensor:
@@ -27,10 +32,15 @@ def survivors(boxes: Tensor, threshold: float) -> Tensor:
     return alive[:, 0]
 
 
-def _sampler(low: Tensor, high: Tensor, samples: int, length: int) -> Tensor:
-    """[B, R, S, length]: linear interpolation at the centres of S equal steps from `low` to `high`, in cells."""
+def _positions(low: Tensor, high: Tensor, samples: int) -> Tensor:
+    """[B, R, S]: the centres of S equal steps from `low` to `high`, where the first cell's centre is 0."""
     steps = (np.arange(samples, dtype=np.float32) + 0.5) / samples
-    return interpolation(low[..., None] + (high - low)[..., None] * steps - 0.5, length, ops)
+    return low[..., None] + (high - low)[..., None] * steps - 0.5
+
+
+def _sampler(low: Tensor, high: Tensor, samples: int, length: int) -> Tensor:
+    """[B, R, S, length]: the weights of linear interpolation at those positions."""
+    return interpolation(_positions(low, high, samples), length, ops)
 
 
 def crop(features: Tensor, boxes: Tensor, samples: int) -> Tensor:
@@ -42,3 +52,37 @@ def crop(features: Tensor, boxes: Tensor, samples: int) -> Tensor:
     rows = ops.matmul(down, ops.reshape(features, (-1, height, width * depth)))
     rows = ops.reshape(rows, (-1, regions, samples, width, depth))
     return ops.reshape(ops.matmul(across[:, :, None], rows), (-1, samples, samples, depth))
+
+
+def crop_pyramid(maps: Sequence[Tensor], strides: Sequence[int], boxes: Tensor, samples: int) -> Tensor:
+    """As `crop`, for `boxes` in pixels, each from the map that suits its size (Lin and others, 2017, equation 1).
+
+    It looks cells up, since matrix products over a fine map would take gigabytes.
+    """
+    depth = maps[0].shape[-1]
+    cells = ops.concatenate([ops.reshape(x, (-1, x.shape[1] * x.shape[2], depth)) for x in maps], 1)
+    shapes = np.array([x.shape[1:3] for x in maps], np.int32)
+    starts = (np.cumsum(shapes.prod(1)) - shapes.prod(1)).astype(np.int32)
+    thresholds = np.square(REGION_CELLS * np.array(strides[1:], np.float32))
+    level = ops.sum(ops.cast(area(boxes)[..., None] >= thresholds, "int32"), axis=-1)
+    boxes = boxes / ops.take(np.array(strides, np.float32), level)[..., None]
+    height = ops.take(shapes[:, 0], level)[..., None]
+    width = ops.take(shapes[:, 1], level)[..., None]
+    start = ops.take(starts, level)[..., None]
+
+    crops = 0.0
+    for row, row_weight in _neighbours(_positions(boxes[..., 1], boxes[..., 3], samples), height):
+        for column, column_weight in _neighbours(_positions(boxes[..., 0], boxes[..., 2], samples), width):
+            index = (start + row * width)[..., None] + column[..., None, :]
+            weight = ops.cast(row_weight[..., None] * column_weight[..., None, :], cells.dtype)
+            values = pick(cells, ops.reshape(index, (-1, boxes.shape[1] * samples * samples)))
+            crops += ops.reshape(values, (-1, samples, samples, depth)) * ops.reshape(weight, (-1, samples, samples, 1))
+    return crops
+
+
+def _neighbours(at: Tensor, length: Tensor) -> list[tuple[Tensor, Tensor]]:
+    """The cell on either side of each position, with its weight."""
+    at = ops.minimum(ops.maximum(at, 0.0), ops.cast(length - 1, "float32"))
+    before = ops.cast(at, "int32")
+    fraction = at - ops.cast(before, "float32")
+    return [(before, 1 - fraction), (ops.minimum(before + 1, length - 1), fraction)]

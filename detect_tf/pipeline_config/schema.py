@@ -1,10 +1,12 @@
 """The fields of `pipeline.config` that are understood, with the Object Detection API's names and defaults.
 
-`tools.protos` explains the notation. Fields marked "ours" are not in the API. `docs/configs.md` describes them.
+`util.protos` explains the notation. Fields marked "ours" are not in the API. `docs/configs.md` describes them.
 """
 
 import dataclasses
 from typing import Any
+
+from google.protobuf import text_format
 
 from detect_tf.augment import STEPS
 from riceleaf_tools.util.protos import OneOf, message_class
@@ -18,11 +20,12 @@ FIXED = {
     "negatives_lower_than_unmatched": True,
     "ignore_thresholds": False,
     "apply_sigmoid_to_scores": False,
-    "use_depthwise": False,
     "normalize_loss_by_num_matches": True,
     "convert_to_grayscale": False,
     "logit_scale": 1.0,
     "train": True,
+    "use_class_agnostic_nms": False,
+    "sample_1_of_n_examples": 1,
 }
 
 
@@ -92,6 +95,7 @@ POST_PROCESSING = {
         "max_detections_per_class": 100,
         "max_total_detections": 100,
         "vote_iou": 0.0,  # Ours.
+        **_fixed("use_class_agnostic_nms"),
         **_no_effect(use_static_shapes=False, use_combined_nms=False),
     },
     "views": 1,  # Ours.
@@ -103,7 +107,7 @@ EXTRACTOR = {
     "depth_multiplier": 1.0,  # Ours for Faster R-CNN.
     "min_depth": 16,  # Ours for Faster R-CNN.
     "conv_hyperparams": HYPERPARAMS,
-    "fpn": {"min_level": 3, "max_level": 5, "additional_layer_depth": 256},
+    "fpn": {"min_level": 3, "max_level": 7, "additional_layer_depth": 256},
     "pretrained_weights": "",  # Ours.
     "frozen_stride": 0,  # Ours.
     "last_stride": 32,  # Ours.
@@ -115,14 +119,15 @@ PREDICTOR = {
     "class_prediction_bias_init": 0.0,
     "use_dropout": False,
     **_no_effect(dropout_keep_probability=0.8),
-    **_fixed("box_code_size", "use_depthwise"),
+    "use_depthwise": False,
+    **_fixed("box_code_size"),
 }
 PHOTO_CLASS = {"loss_weight": 0.0, "score_power": 1.0}  # Ours.
 ANCHORWISE = _no_effect(anchorwise_output=False)
 SSD = {
     "num_classes": 0,
     "image_resizer": RESIZER,
-    "feature_extractor": EXTRACTOR,
+    "feature_extractor": EXTRACTOR | {"use_depthwise": False},
     "box_coder": BOX_CODER,
     "matcher": OneOf(
         argmax_matcher={
@@ -138,7 +143,8 @@ SSD = {
     "box_predictor": OneOf(
         convolutional_box_predictor=PREDICTOR
         | {"min_depth": 0, "max_depth": 0, "kernel_size": 1, **_fixed("apply_sigmoid_to_scores")},
-        weight_shared_convolutional_box_predictor=PREDICTOR | {"depth": 0, "kernel_size": 3},
+        weight_shared_convolutional_box_predictor=PREDICTOR
+        | {"depth": 0, "kernel_size": 3, "share_prediction_tower": False},
     ),
     "anchor_generator": ANCHORS,
     "post_processing": POST_PROCESSING,
@@ -192,6 +198,7 @@ FASTER_RCNN = {
             "dense_units": 4096,  # Ours.
             "use_dropout": False,
             "dropout_keep_probability": 0.5,
+            "share_box_across_classes": False,
             **_fixed("box_code_size"),
         }
     ),
@@ -253,7 +260,7 @@ TRAIN_CONFIG = {
     "first_input_only_from_share": 1.0,  # Ours.
     "alternating_training": False,  # Ours.
     "fine_tune_checkpoint": "",
-    "use_bfloat16": True,
+    "use_bfloat16": False,
     **_no_effect(
         max_number_of_boxes=100,
         unpad_groundtruth_tensors=True,
@@ -261,6 +268,8 @@ TRAIN_CONFIG = {
         startup_delay_steps=15.0,
         replicas_to_aggregate=1,
         fine_tune_checkpoint_type="",
+        from_detection_checkpoint=False,
+        load_all_detection_checkpoint_vars=False,
         fine_tune_checkpoint_version=("V1", "V2"),
     ),
 }
@@ -269,6 +278,8 @@ READER = {
     "tf_record_input_reader": {"input_path": [""]},
     "sample_from_datasets_weights": [0.0],
     "num_epochs": 0,
+    "crop_if_boxes_are_tiny": False,  # Ours.
+    **_fixed("sample_1_of_n_examples"),
     **_no_effect(name="", shuffle=True, shuffle_buffer_size=2048, num_readers=64, max_number_of_boxes=100),
 }
 EVAL_CONFIG = {
@@ -288,3 +299,7 @@ Config = message_class(
         "eval_input_reader": [READER],
     },
 )
+
+
+def as_text(config: Any) -> str:
+    return str(text_format.MessageToString(config, as_utf8=True))

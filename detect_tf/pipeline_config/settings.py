@@ -41,6 +41,7 @@ class Backbone:
     neck: str = "single"  # A function in `backbones.necks`.
     strides: tuple[int, ...] = (16,)  # Of the maps wanted, where the neck offers a choice.
     pyramid_depth: int = 64
+    separable_neck: bool = False  # The layers past the trunk are depthwise, then pointwise.
     pretrained: str = ""  # A model on Hugging Face, or a file.
     norm_trains: bool = True
     frozen_stride: int = 0  # Stages up to this stride do not train.
@@ -100,7 +101,9 @@ class Ssd(Detector):
     head_layers: int
     head_depth: int
     head_kernel: int
-    head_shared: bool
+    head_shared: bool  # The same weights read every map.
+    one_tower: bool  # The same layers come before the classes and the boxes.
+    head_depthwise: bool
     class_bias: float
     softmax: bool  # Otherwise a sigmoid per class.
     focal: tuple[float | None, float]  # α and γ; (None, 0) is plain cross-entropy.
@@ -126,6 +129,7 @@ class FasterRcnn(Detector):
     pool: tuple[int, int]  # Kernel and stride.
     head: Style
     head_units: int
+    one_box: bool  # A region has one box for all classes.
     head_dropout: float
     head_sample: tuple[int, float]
     head_weights: tuple[float, float]  # Classification and localisation.
@@ -146,6 +150,7 @@ class Inputs:
     label_map: Path
     records: tuple[Path, ...]  # May hold wildcards.
     weights: tuple[float, ...] = ()  # How often each is drawn from; none means in proportion to size.
+    may_crop: bool = False  # Large photos with tiny boxes are seen in parts.
 
 
 @dataclass(frozen=True)
@@ -178,6 +183,7 @@ def comparable_validations(steps: int) -> int:
 class Pipeline:
     text: str  # The config itself, which checkpoints carry.
     source: str  # Where it came from, for messages.
+    message: Any = field(compare=False, repr=False)  # The text, parsed. Copy it to change it.
     model: Detector
     training: Training
     train_inputs: Inputs

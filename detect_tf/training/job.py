@@ -1,77 +1,68 @@
-"""The training job: steps, validation, checkpoints and resuming."""
+"""The training job: its data, its starting weights, validation and checkpoints."""
 
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from detect_tf import checkpoint, cluster, engines
 from detect_tf.checkpoint import BEST, LAST, Header
-from detect_tf.modeling import detector, matching
-from detect_tf.modeling.network import TOTAL, Batch, Network
-from detect_tf.pipeline_config import config, settings
+from detect_tf.engines import devices
+from detect_tf.modeling import detector
+from detect_tf.modeling.network import TOTAL
+from detect_tf.modeling.targets import Batch
+from detect_tf.pipeline_config import config, settings, upgrading
 from detect_tf.pipeline_config.settings import VALIDATIONS, comparable_validations
-from detect_tf.training import board, inputs, resuming, validation, warm_start
+from detect_tf.training import board, inputs, notes, resuming, validation, warm_start
 from detect_tf.training.learner import Learner
+from detect_tf.training.loop import Limits, Loop
 from riceleaf_tools.data import fingerprints, records
 from riceleaf_tools.data.records import Example
 from riceleaf_tools.inference import familiarity
 from riceleaf_tools.util.errors import UserError
-from riceleaf_tools.util.progress import SAVE_SECONDS, Budget, crosses, say, share_bar
+from riceleaf_tools.util.progress import say
 from riceleaf_tools.vision.boxes import Boxes
-
-TRAINING_PER_PAUSE = 4  # A validation is skipped rather than let it eat a short schedule.
-CURVE_POINTS = 200
-REPORTED_PHOTOS = 300
-
-
-def _anchor_report(network: Network, boxes: Sequence[Boxes]) -> str:
-    matcher, sample = network.spec.matcher, boxes[:: math.ceil(len(boxes) / REPORTED_PHOTOS)]
-    missed = sum(
-        matching.unmatched(network.anchors, network.groups, b.xyxy.astype(np.float32), matcher) for b in sample
-    )
-    report = (
-        f"{len(network.anchors):,} anchors; {missed / max(sum(map(len, sample)), 1):.1%} of training boxes match none"
-    )
-    if not (missed and isinstance(matcher, settings.IouMatcher)):
-        return report
-    fate = "each takes its best anchor instead" if matcher.best_anchor_is_positive else "those are never learnt"
-    return f"{report} at IoU {matcher.positive:g}, and {fate}"
 
 
 class Job:
     """Training of one config in a folder that the caller holds, from the folder's last checkpoint if it has one."""
 
     def __init__(self, pipeline: settings.Pipeline, folder: Path, seed: int = 0) -> None:
-        self.folder, started = folder, time.monotonic()
+        started = time.monotonic()
+        self.folder = folder
+        self.writes = cluster.place().index == 0
+        self.probe: validation.Probe | None = None
         classes = inputs.read_classes(pipeline)
         sources = inputs.read_sources(pipeline.train_inputs, classes)
-        examples, self.validation = [e for source in sources for e in source], validation.read(pipeline, classes)
-        digests = {example.digest for example in examples}
-        if leaked := next((example for example in self.validation if example.digest in digests), None):
-            raise UserError(f"{leaked.record}: {leaked.name} is in the training records too, so validation would lie")
+        examples = [example for source in sources for example in source]
+        self.validation = validation.read(pipeline, classes)
+        validation.check_apart(self.validation, examples)
         data = records.checksum(classes, examples, self.validation)
         stored = resuming.earlier(folder, data, seed)
-        self.header = Header(pipeline.text, classes, [], data, seed)
-        self.writes = cluster.place().index == 0
+        if stored and stored.config_format < upgrading.FORMAT:  # It goes on under the defaults that it began with.
+            pipeline = config.parse(upgrading.from_format_1(pipeline.text, pipeline.source), pipeline.source)
 
-        # Real photos alone shape the anchors, so that synthetic ones change the data and not the network.
+        # Real photos alone shape the anchors and the zoom, so that synthetic ones change the data and not the network.
         self.real = list({(e.name, e.digest): e for e in examples if not e.synthetic}.values()) or examples
-        boxes = inputs.framed_boxes(self.real, pipeline.model.frame)
-        self.pipeline = pipeline = config.with_fitted_anchors(pipeline, Boxes.join(boxes))
-        self.header.config = pipeline.text
-        self.learner = Learner(pipeline, seed)
-        self.network = self.learner.network
-        self.feed = inputs.Feed(self.network, sources, pipeline.train_inputs.weights, pipeline.training, classes, seed)
+        zoom = stored.zoom if stored else inputs.choose_zoom(self.real, pipeline)
+        boxes = inputs.framed_boxes(self.real, pipeline.model.frame, zoom)
+        self.pipeline = _with_anchors(pipeline, Boxes.join(boxes), stored, folder)
+        self.header = stored or Header(self.pipeline.text, classes, [], data, zoom=zoom, config_format=upgrading.FORMAT)
+        self.header.seed = seed
         self.length = pipeline.training.length(len(examples))
-        self.has_new_settings = bool(stored and not config.same_training(stored.config, pipeline.text))
-        if stored:
-            self._resume(stored)
-        else:
-            self._warm_start()
-            say(_anchor_report(self.network, boxes))
+        self.has_new_settings = False
+        with devices.out_of_memory_explained(pipeline.source, pipeline.training.batch_size):
+            self.learner = Learner(self.pipeline, seed)
+            self.network = self.learner.network
+            processes = inputs.PROCESSES if engines.current().has_gpu() else 0
+            self.feed = inputs.Feed(self.pipeline, self.network.targets, sources, self.header, processes)
+            if stored:
+                self._resume()
+            else:
+                self._warm_start()
+                say(notes.on_anchors(self.network, boxes))
         self._note_photos(examples)
         self.setup_seconds = time.monotonic() - started
 
@@ -85,42 +76,23 @@ class Job:
     def _warm_start(self) -> None:
         loaded: frozenset[str] = frozenset()
         if earlier := self.pipeline.training.fine_tune:
-            start = checkpoint.read_header(path := checkpoint.locate(earlier))
+            start = checkpoint.read_header(checkpoint.locate(earlier))
             self.header.trained_on = start.trained_on
             self.header.validated_on = start.validated_on
-            loaded, summary = warm_start.fine_tune(self.network, path, self.header.classes)
+            loaded, summary = warm_start.fine_tune(self.network, earlier, self.header.classes)
             say(summary)
         if self.pipeline.model.backbone.pretrained:
             fresh = {name: variable for name, variable in self.learner.variables.items() if name not in loaded}
             warm_start.load_pretrained(self.network.stack, fresh)
 
-    def _resume(self, stored: Header) -> None:
-        if config.parse(stored.config, str(path := self.folder / LAST)).model != self.pipeline.model:
+    def _resume(self) -> None:
+        path = self.folder / LAST
+        stored = config.parse(self.header.config, str(path))
+        if stored.model != self.pipeline.model:
             raise UserError(f"{path}: its model differs from that of {self.pipeline.source}. Train into a new folder")
-        self.header, stored.config = stored, self.pipeline.text
-        self.learner.resume(stored.stage, path)
-
-    def _save(self, name: str) -> None:
-        self.header.stage = self.learner.stage
-        arrays = self.learner.state() if name == LAST else self.learner.weights()
-        if not all(np.isfinite(array).all() for array in arrays.values()):
-            raise self._diverged("the weights")
-        checkpoint.save(self.folder / name, self.header, arrays)
-
-    def _diverged(self, what: str) -> UserError:
-        kept = "The last good checkpoint is kept" if (self.folder / LAST).exists() else "No checkpoint was written yet"
-        return UserError(
-            f"{self.folder}: {what} stopped being finite at step {self.header.step}. {kept}. Lower the learning rate"
-        )
-
-    def _validate(self) -> None:
-        header = self.header
-        if self.validation:
-            scores = validation.validate(detector.Detector(self.learner.for_use(), header), self.validation)
-            header.validations.append({"step": header.step, **scores, **(self.probe() if self.probe else {})})
-            board.log(self.folder / "eval", header.step, validation.tags(scores))
-        if not self.validation or header.best is header.validations[-1]:
-            self._save(BEST)
+        self.has_new_settings = stored.message.train_config != self.pipeline.message.train_config
+        self.header.config = self.pipeline.text
+        self.learner.resume(self.header.stage, path)
 
     def learn_familiarity(self) -> None:
         """Before `run`, for a model that users will be given: it can then say which photos are unlike its own."""
@@ -142,91 +114,93 @@ class Job:
         `spent` is the seconds of `minutes` that went on preparation. If `comparable`, validations fall on the same
         steps whatever the clock says, and add the losses on real photos.
         """
-        self.probe, self.marks = None, VALIDATIONS
         if comparable:
             splits = {"train": self.real, "val": self.validation}
             self.probe = validation.Probe(self.learner.for_use(), self.header.classes, splits)
-            self.marks = comparable_validations(steps or self.length)
         if not self.header.step:
             self.header.preparation = spent + self.setup_seconds
-        self.minutes = minutes
         self.length = max(self.length, stop_at or 0)
-        budget = Budget(steps or (None if minutes else self.length), self._minutes_for_steps(), self.header.seconds)
-        self._loop(budget, stop_at or math.inf, save_every)
+        limits = Limits(
+            steps=steps or (None if minutes else self.length),
+            minutes=minutes,
+            stop_at=stop_at or math.inf,
+            save_every=save_every,
+            validations=comparable_validations(steps or self.length) if comparable else VALIDATIONS,
+            may_skip_validations=not comparable,
+            first_input_only_from=self.pipeline.training.first_input_only_from,
+        )
+        loop = Loop(self, limits)
+        if loop.agree(self.header.step) != self.header.step:
+            raise UserError(f"{self.folder}: the workers see different checkpoints here. They need a shared folder")
+        if not loop.is_done:
+            self._announce()
+            with devices.out_of_memory_explained(self.pipeline.source, self.feed.batch_size):
+                loop.run(f"Training {self.folder.resolve().name}")
+        elif self.has_new_settings:
+            raise UserError(f"{self.folder}: has finished under another train_config. Train into a new folder")
+        else:
+            say(f"{self.folder} has finished its {self.header.step} steps")
+        if self.writes:
+            self._sum_up()
+        return self.header
+
+    def _announce(self) -> None:
+        say(devices.describe(self.learner.precision))
+        if self.header.zoom > 1:
+            say(notes.on_zoom(self.header.zoom))
+        if self.header.step:
+            changed = ", with a changed train_config" if self.has_new_settings else ""
+            say(f"Resuming {self.folder} at step {self.header.step}{changed}")
+
+    def _sum_up(self) -> None:
         if best := self.header.best:
             scores = f"mAP50 {best['mAP50']:.3f} (mAP70 {best['mAP70']:.3f})"
             say(f"Best validation {scores} at step {best['step']} of {self.header.step}")
-        elif self.writes:
+        else:
             say("There are no validation photos, so the last checkpoint is taken as the best")
-        return self.header
+        if self.header.too_short:
+            say(notes.on_shortness(self.header, self.length))
 
-    def _minutes_for_steps(self) -> float | None:
-        return self.minutes and max(self.minutes - self.header.preparation / 60, self.minutes / 2)
+    def step(self, batch: Batch, names: list[str], progress: float) -> dict[str, float]:
+        losses = self.learner.step(batch, self.header.step, progress, self.length)
+        if not math.isfinite(losses[TOTAL]):
+            raise self._diverged(f"the loss on {', '.join(names)}")
+        return losses
 
-    def _loop(self, budget: Budget, stop_at: float, save_every: int) -> None:
-        header, agree = self.header, engines.current().agree
-        share, recent, self.validate_from = agree(budget.share(header.step)), [], 0.0
-        if agree(header.step) != header.step:
-            raise UserError(f"{self.folder}: the workers see different checkpoints here. They need a shared folder")
-        if share >= 1 or header.step >= stop_at:
-            if self.has_new_settings:
-                raise UserError(f"{self.folder}: has finished under another train_config. Train into a new folder")
-            return say(f"{self.folder} has finished its {header.step} steps")
-        if header.step:
-            say(
-                f"Resuming {self.folder} at step {header.step}"
-                + ", with a changed train_config" * self.has_new_settings
-            )
-        with share_bar(f"Training {self.folder.resolve().name}", share) as bar:
-            started = time.monotonic()
-            for batch, names in self._batches(budget):
-                fed = time.monotonic()
-                losses = self.learner.step(batch, header.step, share, self.length)
-                if not math.isfinite(losses[TOTAL]):
-                    raise self._diverged(f"the loss on {', '.join(names)}")
-                took = time.monotonic() - started
-                recent.append(losses | {"steps_per_sec": 1 / took, "input_wait_share": (fed - started) / took})
-
-                header.step += 1
-                before, share = share, agree(budget.share(header.step))
-                done = share >= 1 or header.step >= stop_at
-                if done or crosses(before, share, CURVE_POINTS):
-                    bar.set_postfix_str(self._note(recent), refresh=False)
-                    recent.clear()
-                if self.writes:
-                    must_save = header.step == 1 or header.step % save_every == 0  # No best without a last.
-                    self._pause(budget, crosses(before, share, self.marks), done, must_save)
-                started = time.monotonic()
-                bar.update(share - before)
-                if done:
-                    agree(0.0)  # No worker leaves before the last checkpoint is written.
-                    return None
-
-    def _batches(self, budget: Budget) -> Iterator[tuple[Batch, list[str]]]:
-        last_part, batches = self.pipeline.training.first_input_only_from, self.feed.batches(self.header.step)
-        while last_part == 1 or engines.current().agree(budget.share(self.header.step)) < last_part:
-            yield next(batches)
-        yield from self.feed.first_source().batches(self.header.step)
-
-    def _pause(self, budget: Budget, may_validate: bool, is_last: bool, must_save: bool) -> None:
-        """Validate and save when they are due."""
-        header, paused_at = self.header, budget.seconds
-        if validated := is_last or (may_validate and paused_at >= self.validate_from):
-            self._validate()
-            if len(header.validations) == 1:  # Leave as much time for the last one.
-                header.preparation += budget.seconds - paused_at
-                budget.minutes = self._minutes_for_steps()
-        if validated or must_save or paused_at > header.seconds + SAVE_SECONDS:
-            header.seconds = budget.seconds
-            self._save(LAST)
-        if validated and not self.probe:
-            self.validate_from = budget.seconds + TRAINING_PER_PAUSE * (budget.seconds - paused_at)
-
-    def _note(self, recent: list[dict[str, float]]) -> str:
-        """Log the means of recent steps, and return a line for the progress bar."""
-        header, means = self.header, {tag: float(np.mean([row[tag] for row in recent])) for tag in recent[0]}
-        header.curve.append({"step": header.step, **means})
+    def log(self, means: dict[str, float]) -> None:
         if self.writes:
-            board.log(self.folder / "train", header.step, means)
-        best = f", best val mAP50 {header.best['mAP50']:.3f}" if header.best else ""
-        return f"step {header.step}, loss {means[TOTAL]:.3f}{best}"
+            board.log(self.folder / "train", self.header.step, means)
+
+    def validate(self) -> None:
+        """Score the weights, and keep them if they are the best so far."""
+        header = self.header
+        if self.validation:
+            scores = validation.validate(detector.Detector(self.learner.for_use(), header), self.validation)
+            header.validations.append({"step": header.step, **scores, **(self.probe() if self.probe else {})})
+            board.log(self.folder / "eval", header.step, validation.tags(scores))
+        header.too_short = notes.is_too_short(header, self.length, len(self.real) / self.feed.batch_size)
+        if not self.validation or header.best is header.validations[-1]:
+            self._save(BEST, self.learner.weights())
+
+    def save_last(self) -> None:
+        self._save(LAST, self.learner.state())
+
+    def _save(self, name: str, arrays: dict[str, np.ndarray]) -> None:
+        self.header.stage = self.learner.stage
+        if not all(np.isfinite(array).all() for array in arrays.values()):
+            raise self._diverged("the weights")
+        checkpoint.save(self.folder / name, self.header, arrays)
+
+    def _diverged(self, what: str) -> UserError:
+        kept = "The last good checkpoint is kept" if (self.folder / LAST).exists() else "No checkpoint was written yet"
+        return UserError(
+            f"{self.folder}: {what} stopped being finite at step {self.header.step}. {kept}. Lower the learning rate"
+        )
+
+
+def _with_anchors(pipeline: settings.Pipeline, boxes: Boxes, stored: Header | None, folder: Path) -> settings.Pipeline:
+    """Anchors that are to be fitted stay those of the starting weights, whose boxes are measured from them."""
+    if pipeline.training.fine_tune and not pipeline.model.anchors:
+        path = folder / LAST if stored else checkpoint.locate(pipeline.training.fine_tune)
+        pipeline = config.with_anchors_of(pipeline, config.parse(checkpoint.read_header(path).config, str(path)))
+    return config.with_fitted_anchors(pipeline, boxes)

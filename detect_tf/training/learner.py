@@ -5,10 +5,12 @@ from typing import Any
 
 import keras
 import numpy as np
+from keras import ops
 
 from detect_tf import checkpoint, engines
 from detect_tf.modeling import detector
-from detect_tf.modeling.network import TOTAL, Batch, Network, layer_of
+from detect_tf.modeling.network import TOTAL, Network, layer_of
+from detect_tf.modeling.targets import Batch
 from detect_tf.pipeline_config import settings
 from detect_tf.training import phases
 
@@ -29,7 +31,8 @@ class Learner:
         self.variables = self.network.named_weights()
         self.phases = phases.Phases(self.network, self.training.alternating)
         self.stage = -1  # Counts the config's stages through all phases.
-        self.average: dict[str, np.ndarray] = {}
+        self.average: dict[str, Any] = {}  # On the device.
+        self._blend = self.engine.compiled(_blend)
 
     def step(self, batch: Batch, done: int, share: float, length: int) -> dict[str, float]:
         """Train on one batch, `done` steps and `share` of the way into a schedule that was written for `length` steps.
@@ -66,15 +69,15 @@ class Learner:
     def _average(self, stretch: float, done: int) -> None:
         """The decay is per step of the config's schedule, so the average spans the same share of any length."""
         decay = min(self.training.average_decay**stretch, (1 + done) / (10 + done)) ** AVERAGE_EVERY
-        for name, array in self._live().items():
-            self.average[name] = array + np.float32(decay) * (self.average.get(name, array) - array)
+        live = {name: ops.convert_to_tensor(variable.value) for name, variable in self.variables.items()}
+        self.average = self._blend(self.average or live, live, np.array(decay, np.float32))
 
     def _live(self) -> dict[str, np.ndarray]:
         return _arrays(self.variables)
 
     def weights(self) -> dict[str, np.ndarray]:
         """The weights to use."""
-        return self.average or self._live()
+        return {name: np.array(tensor) for name, tensor in self.average.items()} or self._live()
 
     def for_use(self) -> Network:
         """A network as `Detector.load` would give it now: in float32, and on this worker alone."""
@@ -103,6 +106,10 @@ class Learner:
         detector.restore({prefix + name: v for name, v in self.variables.items()} | self._extras(), stored, path)
         if prefix and self.training.average_decay:
             self.average = {name: stored[name] for name in self.variables}
+
+
+def _blend(average: dict[str, Any], live: dict[str, Any], decay: Any) -> dict[str, Any]:
+    return {name: weight + decay * (average[name] - weight) for name, weight in live.items()}
 
 
 def _arrays(variables: dict[str, Any]) -> dict[str, np.ndarray]:

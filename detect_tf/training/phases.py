@@ -6,7 +6,8 @@ import keras
 import numpy as np
 
 from detect_tf import engines
-from detect_tf.modeling.network import Batch, Network
+from detect_tf.modeling.network import Network
+from detect_tf.modeling.targets import Batch
 
 # The stage whose loss counts, and whether the backbone learns with it.
 ALTERNATING = (("rpn", True), ("head", True), ("rpn", False), ("head", False))
@@ -48,6 +49,6 @@ class _Proposals(keras.Model):
         self.network, self.built = network, True
 
     def call(self, pixels: np.ndarray) -> Batch:
-        [features] = self.network.backbone(pixels, training=False)["maps"]
-        proposals, proposed = self.network.propose(*self.network.rpn(features, training=False))
+        maps = self.network.backbone(pixels, training=False)["maps"]
+        proposals, proposed = self.network.propose(*self.network.rpn(maps, training=False))
         return {"proposals": proposals, "proposed": proposed}

@@ -8,7 +8,8 @@ import keras
 import numpy as np
 
 from detect_tf.modeling import detector
-from detect_tf.modeling.network import Batch, Network
+from detect_tf.modeling.network import Network
+from detect_tf.modeling.targets import Batch
 from detect_tf.pipeline_config import settings
 from detect_tf.training import inputs
 from riceleaf_tools.data import fingerprints
@@ -30,6 +31,12 @@ def read(pipeline: settings.Pipeline, classes: Sequence[str]) -> list[Example]:
     return examples
 
 
+def check_apart(examples: Sequence[Example], training: Sequence[Example]) -> None:
+    digests = {example.digest for example in training}
+    if leaked := next((example for example in examples if example.digest in digests), None):
+        raise UserError(f"{leaked.record}: {leaked.name} is in the training records too, so validation would lie")
+
+
 def unseen(examples: list[Example], trained_on: Sequence[str]) -> list[Example]:
     """Without the photos that the starting weights saw, and without copies of training photos."""
     seen = fingerprints.seen(trained_on, examples)
@@ -46,9 +53,11 @@ def unseen(examples: list[Example], trained_on: Sequence[str]) -> list[Example]:
 
 def validate(model: detector.Detector, examples: Sequence[Example]) -> dict[str, float]:
     """mAP at several IoUs. The model's header gets the threshold with the best F1, and its calibration."""
-    truth, header = [example.boxes for example in examples], model.header
+    header = model.header
+    truth = [example.boxes for example in examples]
     found, matches = model.score([example.read_pixels for example in examples], truth)
-    header.min_score, header.calibration = ap.best_threshold(matches), diagnosis.calibrate(truth, found)
+    header.min_score = ap.best_threshold(matches)
+    header.calibration = diagnosis.calibrate(truth, found)
     means = ap.mean_ap(matches).tolist()
     return {
         "mAP": float(np.mean(means)),
@@ -73,11 +82,12 @@ class Probe:
 
     def __init__(self, network: Network, classes: Sequence[str], splits: dict[str, list[Example]]) -> None:
         self.loss, self.batches = _Loss(network), dict[str, list[Batch]]()
-        room = max(1, *(len(example.boxes) for examples in splits.values() for example in examples))
+        max_boxes = max(1, *(len(example.boxes) for examples in splits.values() for example in examples))
         for name, examples in splits.items():
             count = detector.BATCH * math.ceil(min(len(examples), PROBED) / detector.BATCH)
             chosen, rng = [examples[index * len(examples) // count] for index in range(count)], np.random.default_rng(0)
-            rows = [inputs.row(network, inputs.load(e, network.spec.size), classes, room, rng) for e in chosen]
+            samples = [inputs.load(example, network.spec.size) for example in chosen]
+            rows = [inputs.row(one, network.spec.frame, network.targets, classes, max_boxes, rng) for one in samples]
             self.batches[name] = [inputs.stacked(rows[i : i + detector.BATCH]) for i in range(0, count, detector.BATCH)]
 
     def __call__(self) -> dict[str, float]:

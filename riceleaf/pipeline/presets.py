@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-DEFAULT_DETECTOR = "ssd_resnet18"
+from detect_tf import DEFAULT_DETECTOR
+
 LESION_GAN = "lesions"
 ARM_KINDS = ("none", "standard", "gan_unfiltered", "gan_filtered", "real_lesions", "gan_lesions")
 SHARE, FINISH = 0.25, 0.25  # See `plan.Arm`, and docs/reproduction.md for the choice.

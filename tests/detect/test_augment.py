@@ -17,6 +17,7 @@ GEOMETRIC = [
     geometry.Crop(min_object_covered=0.1),
     geometry.SsdCrop(),
     geometry.ScaleJitter(1, 96, 0.5, 2, 0.4),
+    geometry.SquareCrop(),
 ]
 COLOURS = [
     colour.Blur,

@@ -43,7 +43,7 @@ np.savez(sys.argv[4], losses=[row["Loss/total_loss"] for row in header.curve], m
 
 def start(leaf_records, folder, name, **fields):
     """A config without randomness in the network, its starting weights, and a job that has trained on it."""
-    path = small(leaf_records, folder, name, "use_bfloat16: false", num_steps=3, height=64, width=64, **fields)
+    path = small(leaf_records, folder, name, use_bfloat16="false", num_steps=3, height=64, width=64, **fields)
     text = path.read_text().replace("adam_optimizer", "momentum_optimizer").replace("weight_decay: 0.05", "")
     path.write_text(text)
     job = Job(config.load(path), folder / "here")

@@ -41,15 +41,20 @@ def test_configs_from_the_object_detection_api_train_unchanged(leaf_records, tmp
     assert later[-1] < first
 
 
-def test_fine_tuning_keeps_all_but_the_layers_for_other_classes(leaf_photos, tmp_path, capsys):
+def test_fine_tuning_keeps_every_layer_and_the_outputs_of_shared_classes(leaf_photos, tmp_path, capsys):
     (first := tmp_path / "first").mkdir()
     earlier = job(first, edited("ssd_demo"), leaf_photos[:40:10], rate=0.01)
     earlier.run(steps=2)
     text = edited("ssd_demo").replace("train_config {", f'train_config {{ fine_tune_checkpoint: "{first}/model"')
     later = job(tmp_path, text, leaf_photos[20::10])  # As many classes, but not the same ones.
-    assert re.search(r"Loaded \d+ of \d+ layers .* knows blast, blight. Reset: head_classes\n", capsys.readouterr().err)
+    assert re.search(
+        r"Loaded (\d+) of \1 layers .* knows blast, blight. New classes: brown_spot\n", capsys.readouterr().err
+    )
     for name, array in checkpoint.read_arrays(first / "model" / checkpoint.BEST).items():
-        assert np.array_equal(later.learner.weights()[name], array) != name.startswith("head_classes"), name
+        if name.startswith("head_classes"):  # At each anchor, blight keeps its output and the new class gets the mean.
+            by_class = array.reshape(*array.shape[:-1], -1, 2)
+            array = np.stack([by_class[..., 1], by_class.mean(-1)], -1).reshape(array.shape)
+        np.testing.assert_allclose(later.learner.weights()[name], array, atol=1e-6, err_msg=name)
     assert set(earlier.header.trained_on) < set(later.header.trained_on)
 
     with pytest.raises(UserError, match=r"only \d+ of this network's \d+ layers"):

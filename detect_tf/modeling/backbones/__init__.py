@@ -16,5 +16,9 @@ IMAGENET_MEAN, IMAGENET_SPREAD = (123.675, 116.28, 103.53), (58.395, 57.12, 57.3
 def stages(pixels: Tensor, stack: Stack) -> dict[int, Tensor]:
     """The trunk's output at each stride, for uint8 RGB photos."""
     mean, spread = (IMAGENET_MEAN, IMAGENET_SPREAD) if stack.net.pretrained else ((128.0,) * 3, (64.0,) * 3)
-    x = (ops.cast(pixels, "float32") - ops.array(mean, "float32")) / ops.array(spread, "float32")
+    # Whole rows at a time, since onnxruntime is slow along an axis of three.
+    _, height, width, _ = pixels.shape
+    rows = ops.cast(ops.reshape(pixels, (-1, height, 3 * width)), "float32")
+    rows = (rows - ops.array(mean * width, "float32")) / ops.array(spread * width, "float32")
+    x = ops.reshape(rows, (-1, height, width, 3))
     return pkgutil.resolve_name(f"{__name__}.{TRUNKS[stack.net.name][0]}")(x, stack)

@@ -31,6 +31,9 @@ class Header:
     validations: list[dict[str, float]] = field(default_factory=list)
     validated_on: list[str] = field(default_factory=list)  # The photos that chose the checkpoint and its threshold.
     familiarity: dict[str, Any] | None = None  # From `familiarity.measure`.
+    zoom: float = 1.0  # How many times closer than the whole photo it has learnt to look. See `tiles.zooms`.
+    too_short: bool = False  # Its training stopped far too early.
+    config_format: int = 1  # Which defaults `config` relies on.
 
     @property
     def best(self) -> dict[str, float] | None:

@@ -23,9 +23,19 @@ def is_large(size: tuple[int, int], frame: Frame) -> bool:
     return max(size) >= LARGE * max(frame.size)
 
 
-def windows(size: tuple[int, int]) -> np.ndarray:
-    """xyxy, evenly spread: 20 for a 4:3 photo, whatever its size."""
-    side = math.ceil(max(size) / ZOOM)
+def zooms(learnt: float, size: tuple[int, int], frame: Frame) -> list[float]:
+    """How many times closer than the whole photo each round of tiles looks, for a detector that trained on crops.
+
+    Each is about twice as close as the one before, and none is closer than the photo's own pixels allow.
+    """
+    closest = min(learnt, max(size) / max(frame.size))
+    rounds = round(math.log2(max(closest, 1)))
+    return [closest ** (number / rounds) for number in range(1, rounds + 1)]
+
+
+def windows(size: tuple[int, int], zoom: float = ZOOM) -> np.ndarray:
+    """xyxy, evenly spread: by default 20 for a 4:3 photo, whatever its size."""
+    side = math.ceil(max(size) / zoom)
     starts = [
         np.linspace(0, spare := max(length - side, 0), math.ceil(spare / (side * (1 - OVERLAP)) - 0.01) + 1).round()
         for length in size
