@@ -32,7 +32,7 @@ PYRAMID = """model { faster_rcnn {
     fpn { min_level: 2 max_level: 6 additional_layer_depth: 16 }
   }
   first_stage_anchor_generator {
-    multiscale_anchor_generator { min_level: 2 max_level: 6 aspect_ratios: [1.0, 2.0, 0.5] normalize_coordinates: false }
+    multiscale_anchor_generator { min_level: 2 max_level: 6 aspect_ratios: [1, 2, 0.5] normalize_coordinates: false }
   }
   first_stage_box_predictor_conv_hyperparams { initializer { truncated_normal_initializer { stddev: 0.01 } } }
   first_stage_box_predictor_depth: 16 first_stage_max_proposals: 40 first_stage_nms_candidates: 100
@@ -45,7 +45,9 @@ LITE = """model { ssd {
   image_resizer { fixed_shape_resizer { height: 64 width: 64 } }
   feature_extractor { type: 'ssd_light_fpn_keras' use_depthwise: true fpn { additional_layer_depth: 16 } }
   anchor_generator { multiscale_anchor_generator { aspect_ratios: [1.0, 2.0] } }
-  box_predictor { weight_shared_convolutional_box_predictor { depth: 8 num_layers_before_predictor: 1 use_depthwise: true } }
+  box_predictor {
+    weight_shared_convolutional_box_predictor { depth: 8 num_layers_before_predictor: 1 use_depthwise: true }
+  }
   loss { classification_loss { weighted_sigmoid_focal {} } localization_loss { weighted_smooth_l1 {} } }
 } }"""
 

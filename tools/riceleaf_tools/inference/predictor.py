@@ -38,7 +38,7 @@ class Predictor:
     @property
     def side(self) -> int:
         """A photo need not be decoded any larger than this."""
-        return tiles.ZOOM * max(self.frame.size)
+        return math.ceil(max(tiles.ZOOM, self.header.zoom) * max(self.frame.size))
 
     def detect(
         self,
@@ -55,24 +55,32 @@ class Predictor:
         By default that is the detector's threshold.
         """
         strong = max(self.header.min_score, FLOOR) if uncapped_from is None else uncapped_from
-        waiting = deque[tuple[tuple[int, int], tuple[int, int], np.ndarray]]()
+        waiting = deque[tuple[tuple[int, int], tuple[int, int], list[np.ndarray]]]()
 
         def parts() -> Iterator[np.ndarray]:
             for index, pixels in enumerate(pictures):
                 own = images.size_of(pixels)
                 size = sizes[index] if sizes else own
-                windows = tiles.windows(own) if tiled and tiles.is_large(size, self.frame) else np.zeros((0, 4), int)
-                waiting.append((own, size, windows))
+                rounds = [tiles.windows(own, zoom) for zoom in self._zooms(size)] if tiled else []
+                waiting.append((own, size, rounds))
                 yield pixels
-                yield from (pixels[y0:y1, x0:x1] for x0, y0, x1, y1 in windows)
+                yield from (pixels[y0:y1, x0:x1] for windows in rounds for x0, y0, x1, y1 in windows)
 
         found = self._each(parts(), min_score, strong)
         for whole in found:
-            own, size, windows = waiting.popleft()
-            whole = whole.resized((1, 1), own)
-            if len(windows):
-                whole = tiles.merged(whole, itertools.islice(found, len(windows)), windows, self.rules, strong)
-            yield whole.resized(own, size)
+            own, size, rounds = waiting.popleft()
+            boxes = whole.resized((1, 1), own)
+            for windows in rounds:
+                if self.header.zoom > 1:
+                    boxes = tiles.too_large_for(windows, boxes)
+                boxes = tiles.merged(boxes, itertools.islice(found, len(windows)), windows, self.rules, strong)
+            yield boxes.resized(own, size)
+
+    def _zooms(self, size: tuple[int, int]) -> list[float]:
+        """Of each round of tiles."""
+        if self.header.zoom > 1:
+            return tiles.zooms(self.header.zoom, size, self.frame)
+        return [tiles.ZOOM] if tiles.is_large(size, self.frame) else []
 
     def activation_maps(self, pixels: np.ndarray) -> np.ndarray:
         raise UserError(NO_GRADIENTS)
@@ -117,6 +125,13 @@ class Predictor:
     def score(
         self, readers: Sequence[Callable[[int], np.ndarray]], truth: Sequence[Boxes], mapper: Callable[..., Any] = map
     ) -> tuple[list[Boxes], dict[str, ap.Matches]]:
-        """Detections without tiles, and their matches with `truth`, in shares of each photo. Readers take a side."""
-        found = list(self._each(mapper(lambda read: read(2 * max(self.frame.size)), readers), 0.0))
+        """Normalized detections, and their matches with `truth`. Readers take a side.
+
+        Only a detector that trained on crops searches in tiles here.
+        """
+        if self.header.zoom > 1:
+            pictures = mapper(lambda read: read(self.side), readers)
+            found = [next(self.detect([pixels])).resized(images.size_of(pixels), (1, 1)) for pixels in pictures]
+        else:
+            found = list(self._each(mapper(lambda read: read(2 * max(self.frame.size)), readers), 0.0))
         return found, ap.match(truth, found, self.header.classes)

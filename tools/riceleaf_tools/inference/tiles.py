@@ -14,6 +14,7 @@ LARGE = 8  # Times the network's input. With 256 px, video up to 1080p is not ti
 ZOOM = 4  # A tile's side is the photo's longer one over this.
 OVERLAP = 0.25  # Of a tile, and so the largest box that is sure to lie whole in one. The whole view finds larger ones.
 EDGE = 0.01  # Of a tile. A box this near a cut may be part of something larger.
+HANDOVER = 0.75  # Of that largest box. From here up two rounds of tiles both look, so that none falls between.
 INSIDE = 0.8  # Of a box's area, for it to count as lying in another.
 LOOSEST = 25  # Times a spot's area. A larger box round it marks something else.
 NEARLY = 0.75  # Of a box's score, for another to be about as good.
@@ -42,6 +43,12 @@ def windows(size: tuple[int, int], zoom: float = ZOOM) -> np.ndarray:
     ]
     corners = np.array(list(itertools.product(*starts)), int)
     return np.hstack([corners, np.minimum(corners + side, size)])
+
+
+def too_large_for(places: np.ndarray, boxes: Boxes) -> Boxes:
+    """Those of `boxes` that these tiles may miss. A detector that trained on crops sees the others better in them."""
+    side = (places[0, 2:] - places[0, :2]).max()
+    return boxes[(boxes.xyxy[:, 2:] - boxes.xyxy[:, :2]).max(1) > HANDOVER * OVERLAP * side]
 
 
 def merged(whole: Boxes, parts: Iterable[Boxes], places: np.ndarray, rules: Selection, uncapped_from: float) -> Boxes:
