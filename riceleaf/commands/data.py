@@ -159,5 +159,6 @@ def fetch(name: str, out: Path | None, url: str | None) -> None:
     """Download a public set of labelled rice leaf photos."""
     from riceleaf_tools.data import fetch
 
-    fetch.download(fetch.FIELD, out := out or Path("data", name), url)
+    out = out or Path("data", name)
+    fetch.download(fetch.FIELD, out, url)
     click.echo(f"{fetch.FIELD.credit}\nNext: riceleaf run {shlex.quote(str(out))} --out runs/{name} --minutes 45")

@@ -21,7 +21,8 @@ def read_aliases(path: Path) -> dict[str, str]:
     """The class for each alias's key, from a CSV with the columns `alias,class`."""
     aliases: dict[str, str] = {}
     for line, row in tables.read_csv(path, ["alias", "class"]):
-        alias, name = row["alias"], row["class"]
+        alias = row["alias"]
+        name = row["class"]
         if not (alias and name):
             raise UserError(f"{path}, line {line}: needs both an alias and a class")
         if key(aliases.setdefault(key(alias), name)) != key(name):
@@ -34,7 +35,8 @@ def read_aliases(path: Path) -> dict[str, str]:
 
 def spellings(names: Iterable[str], aliases: dict[str, str]) -> dict[str, str]:
     """The class for each name as typed: its alias, or else the commonest spelling."""
-    counts, chosen = Counter(names), dict(aliases)
+    counts = Counter(names)
+    chosen = dict(aliases)
     for name in sorted(counts, key=lambda name: (-counts[name], name)):
         chosen.setdefault(key(name), " ".join(unicodedata.normalize("NFC", name).split()))
     return {name: chosen[key(name)] for name in counts}

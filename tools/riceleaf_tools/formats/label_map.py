@@ -19,7 +19,8 @@ def write(path: Path, classes: Sequence[str]) -> None:
 def read(path: Path) -> list[str]:
     items = protos.parse(files.read_text(path), LabelMap(), path).item
     items = sorted((item for item in items if item.id or item.name != "background"), key=lambda item: item.id)
-    ids, names = [item.id for item in items], [item.name for item in items]
+    ids = [item.id for item in items]
+    names = [item.name for item in items]
     if not ids or ids != list(range(1, len(ids) + 1)):
         raise UserError(f"{path}: ids must count up from 1 without gaps, but they are {ids}")
     if not all(names) or len(set(names)) < len(names):

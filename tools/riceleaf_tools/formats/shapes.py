@@ -54,7 +54,9 @@ def around_runs(runs: Sequence[int], height: int) -> Corners:
     ends = np.cumsum(runs)
     first = ends[0:-1:2]
     last = ends[1::2] - 1
-    first, last = first[last >= first], last[last >= first]
+    has_length = last >= first
+    first = first[has_length]
+    last = last[has_length]
     if not len(first):
         return [0, 0, 0, 0]
     left = int(first.min() // height)

@@ -65,7 +65,9 @@ class Boxes:
 
 
 # The eight flips and quarter turns are the sums of these three, applied in this order.
-MIRROR, FLIP, TRANSPOSE = 1, 2, 4
+MIRROR = 1
+FLIP = 2
+TRANSPOSE = 4
 
 
 def orient(pixels: np.ndarray, orientation: int, xp: Any = np) -> np.ndarray:
@@ -95,6 +97,7 @@ def overlap(a: Any, b: Any, xp: Any = np) -> Any:
 
 def iou(a: Any, b: Any, xp: Any = np) -> Any:
     """[..., N, 4] and [..., M, 4] give [..., N, M]."""
-    a, b = a[..., :, None, :], b[..., None, :, :]
+    a = a[..., :, None, :]
+    b = b[..., None, :, :]
     shared = overlap(a, b, xp)
     return shared / xp.maximum(area(a) + area(b) - shared, 1e-9)

@@ -176,7 +176,8 @@ def limit(pixels: np.ndarray, longest: int) -> np.ndarray:
 
 def png(pixels: np.ndarray, mark: dict[str, Any] | None = None) -> bytes:
     """OpenCV encodes twice as fast as Pillow, but writes no text."""
-    encoded, text = cv2.imencode(".png", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR))[1].tobytes(), io.BytesIO()
+    encoded = cv2.imencode(".png", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR))[1].tobytes()
+    text = io.BytesIO()
     if mark:
         PngImagePlugin.putchunk(text, b"tEXt", f"{MARK}\0{json.dumps(mark)}".encode())
     return encoded[:PNG_HEADER] + text.getvalue() + encoded[PNG_HEADER:]
