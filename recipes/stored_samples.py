@@ -85,12 +85,26 @@ def gans(data: dataset.Dataset) -> None:
         files.write(folder / name / "drawn.png", images.png(drawn.flatten(0, 1).numpy()))
 
 
+def adapted_model() -> None:
+    """On the tiny diagnoser of tests/colour_diagnoser.py."""
+    import riceleaf
+    from riceleaf.tasks import adaptation
+    from riceleaf_tools.inference import adapted
+
+    if folder := missing("adapted", adapted.FORMAT):
+        model = riceleaf.load(riceleaf.adapt(LEAVES, folder, model=STORED / "colours.onnx"))
+        files.write_json(folder / "found.json", [[result.name, result.confidence] for result in model(LEAVES)])
+        for path in [*folder.glob(".*"), *(folder / name for name in adaptation.REPORTS)]:
+            path.unlink()
+
+
 def main() -> None:
     if not LEAVES.exists():
         demo_leaves.write(LEAVES, per_class=7, size=64)
     splits.assign(data := dataset.load([LEAVES]), earlier=STORED / "split_1" / splits.FILE)
     if folder := missing("split", split_files.FORMAT):
         splits.keep(data, folder, dataset.DataOptions([LEAVES]))
+    adapted_model()
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)  # So that the configs hold relative paths.
         (gans if find_spec("torch") else detectors)(data)

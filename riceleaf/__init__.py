@@ -4,6 +4,6 @@ model = riceleaf.load()
 result = model("leaf.jpg")
 """
 
-from riceleaf.api import load
+from riceleaf.api import adapt, load
 
-__all__ = ["load"]
+__all__ = ["adapt", "load"]

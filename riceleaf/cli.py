@@ -10,7 +10,7 @@ from riceleaf_tools.util.errors import clean_exit
 COMMANDS = [
     *(pipeline.demo, pipeline.run, pipeline.study),
     *(data.fetch, data.annotate, data.check, data.convert, data.records, data.filter_, data.blend),
-    *(gan.gan, learning.label, models.train, evaluate.evaluate),
+    *(gan.gan, learning.adapt, learning.label, models.train, evaluate.evaluate),
     *(detect.detect, deploy.serve, deploy.export),
 ]
 

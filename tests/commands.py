@@ -17,6 +17,7 @@ CALLS = {
     "filter": ["filter", "DATA", "--threshold", 1],
     "blend": ["blend", "DATA", "--count", 40],
     "detect": ["detect", "DATA", "--voc", "--min-score", 0.02],
+    "adapt": ["adapt", "DATA", "--model", STORED / "colours.onnx"],
     "label": ["label", "OUT", "--model", models.SHIPPED, "--min-score", 0.02],
     "evaluate": ["evaluate", MODEL, "DATA"],
     "savedmodel": ["export", MODEL, "--to", "savedmodel"],
@@ -28,6 +29,7 @@ CALLS = {
     "run": ["run", "DATA", *BOTH],
     "study": ["study", "DATA", *DETECTOR, "--preset", "demo", "--folds", 2, "--seeds", 1, "--arm", "standard"],
 }
+QUICK = ["check", "records", "convert", "filter", "blend", "detect", "adapt", "label"]  # They need no framework.
 
 
 def call(name, data, out):

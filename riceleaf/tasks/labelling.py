@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gan_torch.settings import UNCONDITIONAL
-from riceleaf_tools.data import classes, diseases, proposals, provenance
+from riceleaf_tools.data import class_folders, classes, diseases, proposals, provenance
 from riceleaf_tools.data.dataset import Photo
 from riceleaf_tools.formats.labels import Proposal
 from riceleaf_tools.inference.predictor import Predictor
@@ -71,12 +71,7 @@ class FolderClasses:
 
     @staticmethod
     def read(photos: Sequence[Photo], known: Sequence[str]) -> "FolderClasses":
-        of_photo = {}
-        for photo in (photo for photo in photos if not photo.generator):
-            # Once a person has boxed some photos, healthy/ names no class to the reader, since no box has it.
-            healthy = next(filter(diseases.is_healthy, photo.name.split("/")[:-1]), None)
-            if name := photo.folder_class or healthy:
-                of_photo[photo] = name
+        of_photo = class_folders.of_photos([photo for photo in photos if not photo.generator])
         names = set(of_photo.values())
         matched = diseases.matching(names, known)
         if len(names) == 1 and not matched and not diseases.is_healthy(min(names)):

@@ -12,8 +12,9 @@ from riceleaf_tools.data import convert, dataset
 from riceleaf_tools.formats import coco, voc
 from riceleaf_tools.synthesis import blur_filter, synthetic
 from riceleaf_tools.util import files, folders, ownership
-from riceleaf_tools.vision import images
+from riceleaf_tools.vision import images, sharpness
 
+READABLE_EXPORTS = [path for path in sorted(CASES.parent.glob("cases-exports/*/")) if path.name != "two-class-lists"]
 BOX = [("blast", 2, 2, 9, 9)]
 
 
@@ -41,10 +42,18 @@ def test_labels_go_along_and_those_of_rejected_photos_stay_behind(kind, source, 
     assert not dataset.read([out]).notes
 
 
-@pytest.mark.parametrize("case", sorted(path for path in CASES.iterdir() if path.is_dir()), ids=lambda path: path.name)
+@pytest.mark.parametrize("case", sorted(CASES.parent.glob("cases*/*/")), ids=lambda path: path.name)
 def test_labels_go_along_however_they_are_laid_out(case, tmp_path):
     blur_filter.copy_sharp(case, tmp_path, -1, True)
     assert labels_in(tmp_path) == labels_in(case)
+
+
+@pytest.mark.parametrize("case", READABLE_EXPORTS, ids=lambda path: path.name)
+def test_the_sharper_half_of_an_export_keeps_its_own_labels(case, tmp_path):
+    variances = {p.name: sharpness.variance(images.read(p.path).pixels) for p in dataset.read([case]).photos}
+    threshold = np.median(list(variances.values())) - 1e-6
+    blur_filter.copy_sharp(case, tmp_path, threshold, True)
+    assert labels_in(tmp_path) == {name: rows for name, rows in labels_in(case).items() if variances[name] > threshold}
 
 
 def test_a_class_list_above_the_folder_goes_along(tmp_path):

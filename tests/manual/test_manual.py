@@ -25,6 +25,7 @@ SHORTER = {  # The last value of an option counts.
     "riceleaf train": DETECTOR,
     "riceleaf gan train": "--size 16 --kimg 1.5",
     "riceleaf gan generate": "--count 60 --threshold 0",
+    "riceleaf adapt": f"--model {STORED / 'colours.onnx'}",
     "riceleaf blend": "--count 6",
     "riceleaf serve": "--host 127.0.0.1 --port 0",
 }
@@ -73,7 +74,9 @@ def desk(leaves, tmp_path):
     return folder
 
 
-@pytest.mark.parametrize("name", ["../README", "start", "study", "run", "gan", "detect", "page", "configs", "data"])
+@pytest.mark.parametrize(
+    "name", ["../README", "start", "study", "run", "gan", "detect", "page", "configs", "data", "adapt", "label"]
+)
 def test_its_commands_run(name, desk):
     page, address = ROOT / f"docs/{name}.md", ""
     options = {"cwd": desk, "text": True, "env": os.environ | {"PATH": f"{sys.prefix}/bin:{os.environ['PATH']}"}}

@@ -23,15 +23,16 @@ def of_subset(folder: Path, paths: Sequence[Path], chosen: set[Path]) -> dict[Pa
     A file that labels no photo in particular, such as a class list, goes along too.
     """
     claims: dict[Path, dict[Path, pairing.Claim]] = defaultdict(dict)  # By label file, then by photo.
-    for photo, own in pairing.pair(paths).claims.items():
+    pairs = pairing.pair(paths)
+    for photo, own in pairs.claims.items():
         for claim in own:
             claims[claim.source][photo] = claim
     by_stem = defaultdict(list)
-    for photo in filter(images.is_photo, paths):
+    for photo in (path for path in paths if images.is_photo(path) and path not in pairs.previews):
         by_stem[pairing.fold(photo.stem)].append(photo)
 
     found: dict[Path, Path | bytes] = {}
-    for path in (path for path in paths if path.suffix.lower() in SUFFIXES or path in claims):
+    for path in (path for path in paths if path.suffix.lower() in SUFFIXES or path in claims or path in pairs.previews):
         namesakes = by_stem.get(pairing.fold(path.stem), [])
         beside = [photo for photo in namesakes if photo.parent == path.parent]
         labelled = set(claims.get(path) or beside or namesakes)
@@ -40,7 +41,7 @@ def of_subset(folder: Path, paths: Sequence[Path], chosen: set[Path]) -> dict[Pa
         elif labelled & chosen:
             left_out = [claim for photo, claim in claims.get(path, {}).items() if photo not in chosen]
             found[path.relative_to(folder)] = _coco_without(path, left_out) or path
-    has_yolo = any(path.suffix.lower() == ".txt" for path in claims)
+    has_yolo = any(path.suffix.lower() == ".txt" for path in claims or path in pairs.previews)
     return _classes_from_above(folder, paths) | found if has_yolo else found
 
 
@@ -60,9 +61,6 @@ def _classes_from_above(folder: Path, paths: Sequence[Path]) -> dict[Path, Path 
     """YOLO's class list may lie above `folder`, as it does above an export's train/."""
     if not any(yolo.is_class_list(path) for path in paths):
         with suppress(UserError):
-            return {
-                Path("data.yaml"): yaml.safe_dump(
-                    {"names": yolo.find_classes(folder).names}, allow_unicode=True
-                ).encode()
-            }
+            classes = yaml.safe_dump({"names": yolo.find_classes(folder).names}, allow_unicode=True)
+            return {Path("data.yaml"): classes.encode()}
     return {}

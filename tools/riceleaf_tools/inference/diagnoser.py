@@ -51,9 +51,9 @@ class Diagnoser:
     def load(path: Path = SHIPPED) -> "Diagnoser":
         return Diagnoser(path)
 
-    def read(self, pixels: np.ndarray) -> Reading:
-        """`pixels` is an RGB photo of any size."""
-        width, height = input_size(np.array(images.size_of(pixels), np.float32), self.size)
+    def read(self, pixels: np.ndarray, size: int | None = None) -> Reading:
+        """`pixels` is an RGB photo of any size. A smaller `size` than the diagnoser's own is faster."""
+        width, height = input_size(np.array(images.size_of(pixels), np.float32), size or self.size)
         framed = images.resize(pixels, int(width), int(height))
         outputs = self.session.run(["probabilities", "not_rice", "embedding", "features"], {"pixels": framed[None]})
         probabilities, not_rice, embedding, features = (output[0] for output in outputs)

@@ -41,7 +41,9 @@ def blend(ground: np.ndarray, patch: np.ndarray, box: np.ndarray) -> np.ndarray 
     The patch takes the ground's light, and a membrane absorbs the difference between their rims, as in Poisson
     blending (Pérez and others, 2003). Where the patch shows only tissue, the ground keeps its own veins.
     """
-    under, over, rim = tissue.lab(ground), tissue.lab(patch), lesions.rim_mask(*ground.shape[:2])
+    under = tissue.lab(ground)
+    over = tissue.lab(patch)
+    rim = lesions.rim_mask(*ground.shape[:2])
     own_tissue, new_tissue = (_filled(c, (rim & tissue.like(c, c[rim], 1.5)) + 1e-3 * rim) for c in (over, under))
     mark = over - own_tissue
     sigma = max(min(ground.shape[:2]) / 24, 0.5)
@@ -57,12 +59,12 @@ def blend(ground: np.ndarray, patch: np.ndarray, box: np.ndarray) -> np.ndarray 
         for line, low, high in ((np.arange(len(ground)), y0, y1), (np.arange(ground.shape[1]), x0, x1))
     ]
     peak = strength[y0:y1, x0:x1].max()
-    share = np.clip(cv2.GaussianBlur(strength, (0, 0), sigma) / max(0.25 * peak, 1) - 0.4, 0, 1) * np.outer(*inward)
-    mixed = (under + share[..., None] * (over - under)).astype(np.float32)
+    opacity = np.clip(cv2.GaussianBlur(strength, (0, 0), sigma) / max(0.25 * peak, 1) - 0.4, 0, 1) * np.outer(*inward)
+    mixed = (under + opacity[..., None] * (over - under)).astype(np.float32)
     if np.linalg.norm(cv2.GaussianBlur(mixed - under, (0, 0), sigma), axis=2).max() < VISIBLE:
         return None
     blended = tissue.rgb(mixed)
-    return np.where(share[..., None] > 0, blended, ground)
+    return np.where(opacity[..., None] > 0, blended, ground)
 
 
 def _rim_pattern(pixels: np.ndarray) -> np.ndarray:
@@ -75,7 +77,8 @@ class Canvas:
 
     def __init__(self, pixels: np.ndarray, boxes: Boxes, spots: Boxes) -> None:
         """`spots` are those of `boxes` that are lesions. New ones go near them, where the leaf is in focus."""
-        self.pixels, self.spots = pixels.copy(), spots
+        self.pixels = pixels.copy()
+        self.spots = spots
         self.tissue = tissue.mask(pixels, [_window(lesions.with_rim(xyxy)) for xyxy in spots.xyxy])
         self.taken = np.zeros(pixels.shape[:2], bool)
         for xyxy in boxes.xyxy:
@@ -83,11 +86,13 @@ class Canvas:
 
     def _sites(self, width: int, height: int, rng: np.random.Generator) -> list[np.ndarray]:
         """Free boxes on tissue, with their rims inside the photo."""
-        size, rim = np.array([width, height]), -lesions.with_rim(np.array([0, 0, width, height]))[:2]
+        size = np.array([width, height])
+        rim = -lesions.with_rim(np.array([0, 0, width, height]))[:2]
         near = self.spots.xyxy[rng.integers(len(self.spots), size=40 * SITES)].reshape(-1, 2, 2).mean(1)
         low = (near + rng.normal(0, max(self.taken.shape) / 5, near.shape) - size / 2).astype(int)
         low = low[((low >= rim) & (low + size + rim <= self.taken.shape[::-1])).all(1)]
-        (x0, y0), (x1, y1) = low.T, (low + size).T
+        x0, y0 = low.T
+        x1, y1 = (low + size).T
         on_leaf, taken = (
             table[y1, x1] - table[y0, x1] - table[y1, x0] + table[y0, x0]
             for table in (cv2.integral(mask.view(np.uint8)) for mask in (self.tissue, self.taken))
@@ -103,9 +108,11 @@ class Canvas:
         theirs, ours = (np.array([_rim_pattern(pixels) for pixels in some]) for some in (grounds, turned))
         seams = np.square(theirs[:, None] - ours).sum(2)
         best, turn = np.unravel_index(seams.argmin(), seams.shape)
-        ground, site = grounds[best], sites[best]
+        ground = grounds[best]
+        site = sites[best]
         box = site - np.tile(lesions.with_rim(site)[:2], 2)
         if (blended := blend(ground, lesions.stretch(turned[turn], *ground.shape[1::-1]), box)) is None:
             return None
-        ground[:], self.taken[_window(site)] = blended, True
+        ground[:] = blended
+        self.taken[_window(site)] = True
         return site

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from riceleaf_tools.data import dataset, label_files, provenance, tidying
+from riceleaf_tools.data import dataset, label_files, layout, provenance, tidying
 from riceleaf_tools.util import files, folders, ownership, tables
 from riceleaf_tools.util.errors import UserError, explain
 from riceleaf_tools.util.progress import bar, in_threads
@@ -27,7 +27,9 @@ class Filtered:
 
 def copy_sharp(folder: Path, out: Path, threshold: float, skip_bad: bool) -> Filtered:
     paths = [path for path in folders.walk(folder) if path != folder / TABLE]
-    variances = _measure(list(filter(images.is_photo, paths)), skip_bad)
+    pictures = list(filter(images.is_photo, paths))
+    masks = layout.previews(pictures)
+    variances = _measure([path for path in pictures if path not in masks], skip_bad)
     if not variances:
         raise UserError(f"{folder}: no images found")
     kept = {path for path, variance in variances.items() if sharpness.passes(variance, threshold)}

@@ -48,7 +48,8 @@ def with_rim(xyxy: np.ndarray) -> np.ndarray:
 def cut(pixels: np.ndarray, xyxy: np.ndarray, size: int) -> np.ndarray:
     """Where the rim leaves the photo, the edge is repeated."""
     x0, y0, x1, y1 = with_rim(xyxy)
-    rows, columns = np.arange(y0, y1).clip(0, len(pixels) - 1), np.arange(x0, x1).clip(0, pixels.shape[1] - 1)
+    rows = np.arange(y0, y1).clip(0, len(pixels) - 1)
+    columns = np.arange(x0, x1).clip(0, pixels.shape[1] - 1)
     return stretch(pixels[np.ix_(rows, columns)], size, size)
 
 
@@ -99,7 +100,8 @@ def are_enough(candidates: Sequence[Photo]) -> bool:
 
 def _thinned(found: dict[Photo, Boxes], most: int) -> dict[Photo, Boxes]:
     """About `most` lesions at random, from the commonest classes least."""
-    counts, rng = Counter(name for boxes in found.values() for name in boxes.names), np.random.default_rng(0)
+    counts = Counter(name for boxes in found.values() for name in boxes.names)
+    rng = np.random.default_rng(0)
     if counts.total() <= most:
         return found
     chances = {name: max(most / len(counts), 20 * FEWEST) / count for name, count in counts.items()}

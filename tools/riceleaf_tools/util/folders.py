@@ -31,7 +31,8 @@ def walk(root: Path, unfinished_too: bool = False) -> list[Path]:
     def fail(error: OSError) -> None:
         raise error
 
-    found, visited = [], set()
+    found = []
+    visited = set()
     for folder, folders, names in os.walk(root, onerror=fail, followlinks=True):
         here = Path(folder)
         ours = OUTPUT_MARK in names and here != root

@@ -38,7 +38,8 @@ def cores() -> int:
 
 def ahead(work: Callable[[T], R], items: Iterable[T], workers: int, waiting: int) -> Iterator[R]:
     """`map` in threads, no more than `waiting` results ahead of its reader."""
-    pool, queue = ThreadPoolExecutor(workers), deque[Future[R]]()
+    pool = ThreadPoolExecutor(workers)
+    queue = deque[Future[R]]()
     try:
         for item in items:
             queue.append(pool.submit(work, item))

@@ -30,7 +30,8 @@ class OneOf(dict[str, Any]):
 
 
 def message_class(name: str, schema: dict[str, Any]) -> Any:
-    file, pool = descriptor_pb2.FileDescriptorProto(name=name, syntax="proto2"), descriptor_pool.DescriptorPool()
+    file = descriptor_pb2.FileDescriptorProto(name=name, syntax="proto2")
+    pool = descriptor_pool.DescriptorPool()
     _describe(file.message_type.add(name=name), schema)
     pool.Add(file)
     return message_factory.GetMessageClass(pool.FindMessageTypeByName(name))
@@ -48,10 +49,12 @@ def _describe(message: Any, schema: dict[str, Any]) -> None:
         if isinstance(schema, OneOf):
             field.oneof_index = 0
         if isinstance(value, dict):
-            field.type, field.type_name = Field.TYPE_MESSAGE, name.upper()
+            field.type = Field.TYPE_MESSAGE
+            field.type_name = name.upper()
             _describe(message.nested_type.add(name=name.upper()), value)
         elif isinstance(value, tuple):
-            field.type, field.type_name = Field.TYPE_ENUM, name.upper()
+            field.type = Field.TYPE_ENUM
+            field.type_name = name.upper()
             values = [{"name": word, "number": index} for index, word in enumerate(value)]
             message.enum_type.add(name=name.upper(), value=values)
         else:
@@ -79,7 +82,8 @@ def parse(text: str, message: Any, source: Path | str) -> Any:
     except text_format.ParseError as error:
         cause = re.sub(r"^\d+:\d+ : ('.*': )?", "", str(error))
         if found := re.search(r'type "([\w.]+)" has no (field|value) named "?(\w+)', cause):
-            pool, (owner, kind, word) = message.DESCRIPTOR.file.pool, found.groups()
+            pool = message.DESCRIPTOR.file.pool
+            owner, kind, word = found.groups()
             known = (
                 pool.FindMessageTypeByName(owner).fields if kind == "field" else pool.FindEnumTypeByName(owner).values
             )

@@ -35,7 +35,8 @@ def like(colours: np.ndarray, sample: np.ndarray, slack: float = 1.0) -> np.ndar
 
 def mask(pixels: np.ndarray, seeds: list[tuple[slice, slice]]) -> np.ndarray:
     """What is joined to one of the windows `seeds`, and coloured like the leaf in it."""
-    colours, found = cv2.GaussianBlur(lab(pixels), (0, 0), SMOOTH * max(pixels.shape)), np.zeros(pixels.shape[:2], bool)
+    colours = cv2.GaussianBlur(lab(pixels), (0, 0), SMOOTH * max(pixels.shape))
+    found = np.zeros(pixels.shape[:2], bool)
     for seed in seeds[:: len(seeds) // MOST_SEEDS + 1]:
         alike = like(colours, colours[seed])
         count, regions = cv2.connectedComponents(alike.view(np.uint8), connectivity=4)
