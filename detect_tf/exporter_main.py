@@ -28,8 +28,11 @@ def export(
     """Returns what was written, which gets the name in `KINDS` if `out` is a folder for a file."""
     from detect_tf import checkpoint, eight_bit
     from detect_tf.pipeline_config import config
+    from riceleaf_tools.inference import adapted
     from riceleaf_tools.util import folders, ownership
 
+    if adapted.is_adapted(model):
+        raise UserError(f"{model}: an adapted model needs no export: copy its folder, or make a site with --to web")
     source = checkpoint.locate(model)
     header = checkpoint.read_header(source)
     _check_precision(kind, half, int8)

@@ -30,6 +30,7 @@ CALLS = {
     "study": ["study", "DATA", *DETECTOR, "--preset", "demo", "--folds", 2, "--seeds", 1, "--arm", "standard"],
 }
 QUICK = ["check", "records", "convert", "filter", "blend", "detect", "adapt", "label"]  # They need no framework.
+TRAININGS = ["run", "study", "train", "gan train"]
 
 
 def call(name, data, out):
@@ -48,7 +49,7 @@ def outcome(name, out):
     if name in ("savedmodel", "onnx", "litert"):
         return models.load(next(out.glob("model.*"), out)).header
     found = contents(out)
-    if name not in ("train", "gan train", "run", "study"):
+    if name not in TRAININGS:
         return found
     lasting = {
         path: digest for path, digest in found.items() if path.name in ("split.csv", "train.record", "samples.png")

@@ -1,9 +1,10 @@
 """A user who keeps files in a command's output folder and edits what it wrote, and then repeats the command."""
 
 import random
+import subprocess
 
 from commands import call, prepare
-from helpers import contents, texture
+from helpers import command_line, contents, texture
 
 from riceleaf_tools.util import files, folders
 from riceleaf_tools.vision import images
@@ -17,6 +18,12 @@ AGAIN = {
     "gan generate": ["--count", 6, "--seed", 1],
 }
 MOST_EDITED = 6
+
+
+def run_in_a_process(arguments):
+    result = subprocess.run(command_line(*arguments), capture_output=True, text=True, check=False, timeout=500)
+    assert "Traceback" not in result.stderr, result.stderr
+    return result.stderr if result.returncode else None
 
 
 def _outputs(out):
@@ -58,15 +65,13 @@ def _lost(some, out):
     return [path for path in changed if (path.name, files.digest(some[path])) not in set_aside]
 
 
-def check_a_repeat_loses_nothing(name, data, out, seed, run, tries):
-    """`run` takes a command line, and returns its error message or None.
+def check_a_repeat_loses_nothing(name, data, out, seed=0, run=run_in_a_process, tries=2):
+    """`out` holds the command's finished work. `run` takes a command line, and returns its error message or None.
 
     While the command refuses, the edits that it names are undone, and before the last of the `tries` all are.
     """
     rng = random.Random(f"{name} {seed}")
-    prepare(name, data, out)
-    prepared = _outputs(out) if out.exists() else []
-    assert run(call(name, data, out)) is None
+    prepared = [path for path in _outputs(out) if name == "label" and images.is_photo(path)]
     dropped = _drop(out, rng)
     edited = _edit(out, rng, prepared)
     originals = {path: path.read_bytes() for path in edited}
@@ -77,9 +82,7 @@ def check_a_repeat_loses_nothing(name, data, out, seed, run, tries):
         refusal = run([*call(name, data, out), *AGAIN.get(name, [])])
         assert all(files.holds(path, content) for path, content in dropped.items())
         assert not _lost(edited, out)
-        if refusal is None:
-            return
-        if name == "convert":  # It writes only in new folders.
+        if refusal is None or name == "convert":  # That writes only in new folders.
             return
         named = [path for path in edited if path.name in refusal]
         assert named, refusal

@@ -12,7 +12,7 @@ from detect_tf.checkpoint import Header
 from detect_tf.modeling.network import TOTAL
 from detect_tf.modeling.targets import Batch
 from detect_tf.training.inputs import Feed
-from riceleaf_tools.util.progress import SAVE_SECONDS, Budget, crosses, share_bar
+from riceleaf_tools.util.progress import SAVE_SECONDS, Budget, crosses, fraction_bar
 
 TRAINING_PER_PAUSE = 4  # A validation is skipped rather than let it eat a short schedule.
 CURVE_POINTS = 200
@@ -63,7 +63,7 @@ class Loop:
     def run(self, title: str) -> None:
         recent = []
         batches = self._batches()
-        with share_bar(title, self.progress) as bar:
+        with fraction_bar(title, self.progress) as bar:
             while not self.is_done:
                 before = self.progress
                 recent.append(self._step(batches))
@@ -76,7 +76,7 @@ class Loop:
         self.agree(0.0)  # No worker leaves before the last checkpoint is written.
 
     def _progress(self) -> float:
-        return float(self.agree(self.budget.share(self.header.step)))
+        return float(self.agree(self.budget.progress(self.header.step)))
 
     def _count_as_preparation(self, seconds: float) -> None:
         """Preparation comes off a time limit, but never more than half of it."""

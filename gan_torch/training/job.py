@@ -16,7 +16,7 @@ from gan_torch.training.trainer import Trainer
 from riceleaf_tools.data.dataset import Photo
 from riceleaf_tools.util import files, ownership
 from riceleaf_tools.util.errors import UserError
-from riceleaf_tools.util.progress import Budget, say, share_bar
+from riceleaf_tools.util.progress import Budget, fraction_bar, say
 
 SUMMARY = "training.json"
 COMPILING_KIMG = 20  # A shorter run would not win back the minute or two that compiling takes.
@@ -125,7 +125,7 @@ class GanJob:
     def _loop(self, trainer: Trainer, real: photos.RealPhotos, header: Header, budget: Budget) -> None:
         monitor = Monitor(self.folder, trainer, real, header, budget, self.stored.best if self.stored else None)
         steps = _steps(trainer, real, header)
-        with share_bar(f"Training the GAN at {self.settings.size} px", monitor.progress) as bar:
+        with fraction_bar(f"Training the GAN at {self.settings.size} px", monitor.progress) as bar:
             while ranks.from_first(monitor.progress < 1):  # This process's clock decides for all.
                 monitor.after_step(next(steps))
                 bar.update(monitor.progress - bar.n)

@@ -39,13 +39,13 @@ class Monitor:
         self.budget = budget
         self.best = best
         self.scorer = snapshots.Scorer(real, header.settings)
-        self.progress = budget.share(header.step)
+        self.progress = budget.progress(header.step)
         self.setup = 0.0  # The progress of a run by minutes when its first step had ended.
         self.recent: list[torch.Tensor] = []
 
     def after_step(self, figures: torch.Tensor) -> None:
         before = self.progress
-        self.progress = self.budget.share(self.header.step)
+        self.progress = self.budget.progress(self.header.step)
         self._raise_conditioning()
         self.recent.append(figures)
         if crosses(before, self.progress, CURVE_POINTS):

@@ -14,7 +14,7 @@ from riceleaf.pipeline.plan import ARMS, LABELS, PACE, YIELDS, Plan
 from riceleaf.study import leaky, scoring
 from riceleaf_tools.data.dataset import Photo
 from riceleaf_tools.util import files
-from riceleaf_tools.util.progress import share_bar
+from riceleaf_tools.util.progress import fraction_bar
 
 GAN_SHARE = 0.3  # Of the time left for training, where there are GANs.
 LEAST_STEPS, LEAST_KIMG = 10, 0.1
@@ -140,7 +140,7 @@ class Progress:
     def __init__(self, out: Path, jobs: Sequence[Job], at_once: int) -> None:
         self.out, self.jobs, self.waiting, self.at_once = out, jobs, list(jobs), at_once
         self.started = self.last_ended = time.time()
-        self.bar = share_bar("The study", 0, smoothing=0)
+        self.bar = fraction_bar("The study", 0, smoothing=0)
 
     def _is_done(self, job: Job) -> bool:
         try:

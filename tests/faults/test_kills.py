@@ -8,8 +8,9 @@ import subprocess
 import time
 
 import pytest
-from commands import call, outcome, prepare
+from commands import TRAININGS, call, outcome, prepare
 from helpers import command_line, contents, riceleaf
+from meddling import check_a_repeat_loses_nothing
 
 from riceleaf_tools.util import folders
 from riceleaf_tools.util.errors import UserError
@@ -31,7 +32,7 @@ def writing(arguments, out):
         yield job
 
 
-@pytest.mark.parametrize("name", ["run", "study", "train", "gan train", "records", "detect", "label", *IMAGE_SETS])
+@pytest.mark.parametrize("name", [*TRAININGS, "records", "detect", "label", *IMAGE_SETS])
 def test_a_job_that_is_killed_and_repeated_ends_as_an_unbroken_one(name, leaves, tmp_path):
     unbroken, killed, photos = tmp_path / "a/out", tmp_path / "b/out", contents(leaves)
     for out in (unbroken, killed):
@@ -57,6 +58,8 @@ def test_a_job_that_is_killed_and_repeated_ends_as_an_unbroken_one(name, leaves,
     assert outcome(name, killed) == outcome(name, unbroken)
     assert not list(killed.rglob(".partial-*"))
     assert contents(leaves) == photos
+    if name in TRAININGS:  # Here, since it saves training them once more.
+        check_a_repeat_loses_nothing(name, leaves, killed)
 
 
 @pytest.mark.parametrize("name", ["label", "filter"])

@@ -1,19 +1,12 @@
-"""No command loses a user's file. The quick commands are in tests/product."""
-
-import subprocess
+"""No command loses a user's file. The quick commands are in tests/product, and test_kills.py has the trainings."""
 
 import pytest
-from commands import CALLS, QUICK
-from helpers import command_line
+from commands import CALLS, QUICK, TRAININGS, call
+from helpers import riceleaf
 from meddling import check_a_repeat_loses_nothing
 
 
-def run(arguments):
-    result = subprocess.run(command_line(*arguments), capture_output=True, text=True, check=False, timeout=500)
-    assert "Traceback" not in result.stderr, result.stderr
-    return result.stderr if result.returncode else None
-
-
-@pytest.mark.parametrize("name", [name for name in CALLS if name not in QUICK])
+@pytest.mark.parametrize("name", [name for name in CALLS if name not in QUICK + TRAININGS])
 def test_dropped_and_edited_files_outlast_a_repeat(name, data, tmp_path):
-    check_a_repeat_loses_nothing(name, data, tmp_path / "out", 0, run, tries=2)
+    riceleaf(*call(name, data, out := tmp_path / "out"))
+    check_a_repeat_loses_nothing(name, data, out)

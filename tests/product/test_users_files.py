@@ -2,7 +2,7 @@
 
 import pytest
 from click.testing import CliRunner
-from commands import QUICK
+from commands import QUICK, call, prepare
 from helpers import STORED
 from meddling import check_a_repeat_loses_nothing, check_files_in_its_way_stay
 
@@ -24,7 +24,9 @@ def run(arguments):
 @pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("name", QUICK)
 def test_dropped_and_edited_files_outlast_a_repeat(name, seed, tmp_path):
-    check_a_repeat_loses_nothing(name, STORED / "leaves", tmp_path / "out", seed, run, tries=6)
+    prepare(name, STORED / "leaves", out := tmp_path / "out")
+    assert run(call(name, STORED / "leaves", out)) is None
+    check_a_repeat_loses_nothing(name, STORED / "leaves", out, seed, run, tries=6)
 
 
 @pytest.mark.parametrize("name", QUICK)

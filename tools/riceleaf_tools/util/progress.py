@@ -26,7 +26,7 @@ def bar(title: str, items: Iterable[Any] | None = None, **options: Any) -> tqdm:
     return tqdm(items, title, delay=1 if live else 10, mininterval=0.2 if live else 30, miniters=0, **options)
 
 
-def share_bar(title: str, done: float, smoothing: float = 0.02) -> tqdm:
+def fraction_bar(title: str, done: float, smoothing: float = 0.02) -> tqdm:
     """A bar from 0 to 1, for work whose length in steps is not known beforehand."""
     layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}, {remaining} left{postfix}"
     return bar(title, total=1.0, initial=done, bar_format=layout, smoothing=smoothing)
@@ -57,9 +57,9 @@ def in_threads(title: str, work: Callable[[T], R], items: Sequence[T]) -> Iterat
     return iter(bar(title, ahead(work, items, workers, 3 * workers), total=len(items)))
 
 
-def crosses(before: float, share: float, marks: int) -> bool:
-    """Whether a step from `before` to `share` passed one of that many evenly spaced marks."""
-    return int(share * marks) > int(before * marks)
+def crosses(before: float, after: float, marks: int) -> bool:
+    """Whether a step from `before` to `after` passed one of that many evenly spaced marks."""
+    return int(after * marks) > int(before * marks)
 
 
 @dataclass
@@ -75,7 +75,7 @@ class Budget:
     def seconds(self) -> float:
         return self.seconds_before + time.monotonic() - self.started
 
-    def share(self, step: int) -> float:
+    def progress(self, step: int) -> float:
         by_steps = step / self.steps if self.steps else 0.0
         by_time = self.seconds / (60 * self.minutes) if self.minutes and step else 0.0
         return min(max(by_steps, by_time), 1.0)
