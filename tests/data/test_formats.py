@@ -80,7 +80,6 @@ EXPORTS = {
     },
     "cvat voc": {
         "Annotations/a.xml": xml((25, 5, 55, 45)).replace("</object>", TURNED),
-        "SegmentationClass/a.png": None,
     },
     "cvat labelme": {"a.xml": voc_object("<polygon><pt><x>20</x><y>40</y></pt><pt><x>60</x><y>10</y></pt></polygon>")},
     "cvat yolo": {"obj_train_data/a.txt": YOLO, "obj.names": "blast", "obj.data": "", "train.txt": "data/a.jpg"},
@@ -126,6 +125,12 @@ EXPORTS = {
         "l/a.txt": f"{YOLO} .9 .9",
         "l/classes.txt": "blast",
         "data.yaml": "kpt_shape: [1, 2]\nnames: [blast]",
+    },
+    "outline below another set's poses": {
+        "l/a.txt": "0 .125 .0833333 .375 .0833333 .25 .3333333",
+        "l/classes.txt": "blast",
+        "l/data.yaml": "train: .",
+        "people.yaml": "kpt_shape: [1, 2]\nnames: [person]",
     },
     "lists that agree": {"a.txt": YOLO, "classes.txt": "blast\nBrown spot", "data.yaml": "names: [blast, brown_spot]"},
     "coco empty bbox": {"c.json": coco(bbox=[], segmentation=[[20, 10, 30, 10, 30, 20], [50, 30, 60, 40, 50, 40]])},
@@ -280,6 +285,19 @@ def test_labels_serve_their_parallel_folder_beside_another_copy_of_the_set(tmp_p
     contents = {"train/image/a.jpg": None, "train/label/a.xml": xml(), f"{copy}/a.jpg": None, f"{copy}/a.xml": xml()}
     data = read(tmp_path, contents)
     assert (rows(data), data.notes) == ([BOX] * 2, [])
+
+
+def test_only_a_tools_masks_are_passed_over(tmp_path):
+    photos = ["voc/JPEGImages/a.jpg", "set/mask/b.jpg", "set/no_mask/b.jpg"]
+    data = read(tmp_path, dict.fromkeys([*photos, "voc/SegmentationClass/a.png", "voc/masks/a.png"]))
+    assert sorted(photo.name for photo in data.photos) == sorted(photos)
+    assert len(data.notes) == 2
+
+
+def test_only_an_upload_finds_a_photo_by_a_changed_name(tmp_path):
+    contents = {"a_1.jpg": None, "a (1).xml": xml(), "b (2).jpg": None, "0a1b2c3d-b_2.xml": xml()}
+    data = read(tmp_path, contents | {"c%20d.jpg": None, "c d.xml": xml()})
+    assert [photo.name for photo in data.labelled] == ["b (2).jpg", "c%20d.jpg"]
 
 
 def test_every_file_is_used_or_named(tmp_path):

@@ -71,5 +71,6 @@ def previews(photos: Sequence[Path]) -> set[Path]:
     """Masks, and pictures with the boxes drawn in, which tools write under the names of the photos themselves."""
     folders = {photo.parent for photo in photos}
     drawn = {folder for folder in folders if any(PREVIEWS.fullmatch(name) for name in folder.parts[-2:])}
-    stems = {photo.stem for photo in photos if photo.parent not in drawn}
+    of_photos = {folder for folder in folders - drawn if any(map(is_layout, folder.parts[-2:]))}
+    stems = {photo.stem for photo in photos if photo.parent in of_photos}
     return {photo for photo in photos if photo.parent in drawn and photo.stem in stems}

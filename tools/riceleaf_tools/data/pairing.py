@@ -71,6 +71,8 @@ class _Photos:
         self._by_upload_name: dict[str, list[Path]] = defaultdict(list)
         for path in paths:
             self._by_name[fold(path.name)].append(path)
+            if "%" in path.stem:
+                self._by_name[fold(unquote(path.stem))].append(path)
             self._by_stem[fold(path.stem)].append(path)
             self._by_upload_name[_upload_name(path.stem)].append(path)
 
@@ -80,11 +82,12 @@ class _Photos:
         for name in map(fold, [*names, *map(unquote, names)]):
             if found := self._by_stem.get(name) or self._by_name.get(name):
                 return found
-        return self._by_upload_name.get(_upload_name(UPLOAD_PREFIX.sub("", claim.near.stem)), [])
+        stem, is_upload = UPLOAD_PREFIX.subn("", claim.near.stem)
+        return self._by_upload_name.get(_upload_name(stem), []) if is_upload else []
 
 
 def _upload_name(stem: str) -> str:
-    """Web tools encode names, turn spaces into underscores and drop other signs."""
+    """Label Studio turns spaces into underscores, and drops other signs."""
     return re.sub(r"[^-\w.]", "", fold(unquote(stem)).replace(" ", "_")) or stem
 
 

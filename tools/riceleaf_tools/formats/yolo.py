@@ -1,6 +1,8 @@
 """YOLO labels: a class index, then a box, an outline or a pose, from 0 to 1 across the photo."""
 
+import itertools
 import json
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -42,17 +44,19 @@ def is_class_list(path: Path) -> bool:
 
 def find_classes(folder: Path) -> ClassList:
     """From the nearest lists in or above a folder of labels."""
-    levels = [_lists_in(parent) for parent in [folder.resolve(), *folder.resolve().parents][:LEVELS]]
-    nearest = next(filter(None, levels), None)
+    places = [folder.resolve(), *folder.resolve().parents][:LEVELS]
+    spare = ([place / SPARE_LIST] for place in places if (place / SPARE_LIST).is_file())
+    nearest = next(filter(None, itertools.chain(map(_lists_in, places), spare)), None)
     if not nearest:
         raise UserError(
             f"{folder}: YOLO labels need a classes.txt or data.yaml, beside them or in a folder above. "
             "If your tool wrote none, type its classes into classes.txt, one on each line, in the tool's order"
         )
-    described = [path for level in levels for path in level if path.suffix.lower() in YAML]
+    names = _agreed(nearest)
+    poses = (path for place in places for path in _yamls_with("kpt_shape", place))
     return ClassList(
-        _agreed(nearest),
-        is_pose=bool(described) and _has_key(described[0], "kpt_shape"),
+        names,
+        is_pose=any(path in nearest or read_classes(path) == names for path in poses),
         lists_all=any(path.name in (STUDIO_NOTES, "obj.names") for path in nearest),
     )
 
@@ -62,14 +66,17 @@ def _lists_in(folder: Path) -> list[Path]:
     notes = folder / STUDIO_NOTES
     if notes.is_file() and b'"categories"' in files.read_bytes(notes, MAX_BYTES):
         texts = [notes]
-    yamls = [folder / "data.yaml"]
-    if not yamls[0].is_file():
-        yamls = [path for path in sorted(folder.glob("*.y*ml")) if _has_key(path, "names")]
-    return texts + yamls or [path for path in [folder / SPARE_LIST] if path.is_file()]
+    yamls = _yamls_with("names", folder)
+    usual = folder / "data.yaml"
+    if usual in yamls or (usual.is_file() and not texts):
+        yamls = [usual]
+    return texts + yamls
 
 
-def _has_key(path: Path, key: str) -> bool:
-    return bool(re.search(rf"(?m)^(\xef\xbb\xbf)?{key} *:".encode(), path.read_bytes()))
+def _yamls_with(key: str, folder: Path) -> list[Path]:
+    pattern = re.compile(rf"(?m)^(\xef\xbb\xbf)?{key} *:".encode())
+    readable = [path for path in sorted(folder.glob("*.y*ml")) if path.is_file() and os.access(path, os.R_OK)]
+    return [path for path in readable if pattern.search(path.read_bytes())]
 
 
 def _agreed(lists: Sequence[Path]) -> dict[int, str]:
