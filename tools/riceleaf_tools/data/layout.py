@@ -14,6 +14,7 @@ LAYOUT_WORDS = {
     *("label", "labels", "labelled", "labeled", "annotation", "annotations"),
     *("data", "dataset", "set", "split", "obj", "default", "export", "voc", "vocdevkit"),
 }
+PHOTO_FOLDERS = re.compile(r"(?i)(jpeg|png)?images?|imgs?|photos")
 PREVIEWS = re.compile(r"(?i)segmentation(class|object)\w*|\w*visuali[sz]ations?|masks?")
 UNSORTED = {"unlabelled", "unlabeled", "unsorted", "dcim"}  # Nothing in or below these has a class.
 
@@ -71,6 +72,6 @@ def previews(photos: Sequence[Path]) -> set[Path]:
     """Masks, and pictures with the boxes drawn in, which tools write under the names of the photos themselves."""
     folders = {photo.parent for photo in photos}
     drawn = {folder for folder in folders if any(PREVIEWS.fullmatch(name) for name in folder.parts[-2:])}
-    of_photos = {folder for folder in folders - drawn if any(map(is_layout, folder.parts[-2:]))}
+    of_photos = {folder for folder in folders - drawn if any(map(PHOTO_FOLDERS.fullmatch, folder.parts[-2:]))}
     stems = {photo.stem for photo in photos if photo.parent in of_photos}
     return {photo for photo in photos if photo.parent in drawn and photo.stem in stems}
