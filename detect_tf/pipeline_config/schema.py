@@ -80,7 +80,7 @@ ANCHORS = OneOf(
     },
     multiscale_anchor_generator={
         "min_level": 3,
-        "max_level": 7,
+        "max_level": 5,
         "anchor_scale": 4.0,
         "aspect_ratios": [0.0],
         "scales_per_octave": 2,
@@ -102,12 +102,13 @@ POST_PROCESSING = {
     "score_converter": ("IDENTITY", "SIGMOID", "SOFTMAX"),
     **_fixed("logit_scale"),
 }
+# Without a `max_level`, a pyramid has a level for each grid of anchors, which for the API's configs gives its 7.
 EXTRACTOR = {
     "type": "",
     "depth_multiplier": 1.0,  # Ours for Faster R-CNN.
     "min_depth": 16,  # Ours for Faster R-CNN.
     "conv_hyperparams": HYPERPARAMS,
-    "fpn": {"min_level": 3, "max_level": 7, "additional_layer_depth": 256},
+    "fpn": {"min_level": 3, "max_level": 5, "additional_layer_depth": 256},
     "pretrained_weights": "",  # Ours.
     "frozen_stride": 0,  # Ours.
     "last_stride": 32,  # Ours.

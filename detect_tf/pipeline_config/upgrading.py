@@ -9,11 +9,9 @@ FORMAT = 2
 
 
 def from_format_1(text: str, source: str) -> str:
-    """Five defaults were not the Object Detection API's."""
+    """Four defaults were not the Object Detection API's."""
     config = protos.parse(text, schema.Config(), source)
     kind, model = protos.chosen(config.model)
-    if kind and "_fpn" in model.feature_extractor.type:
-        _set_default(model.feature_extractor.fpn, "max_level", 5)
     if kind == "ssd" and model.box_predictor.HasField("weight_shared_convolutional_box_predictor"):
         _set_default(model.box_predictor.weight_shared_convolutional_box_predictor, "share_prediction_tower", True)
     _set_default(config.train_config, "use_bfloat16", True)

@@ -120,3 +120,4 @@ def test_the_first_releases_checkpoints_keep_the_defaults_that_they_were_trained
     assert pipeline.model.backbone.strides[-1] == 32
     assert pipeline.training.mixed_precision
     assert pipeline.training.augmentations[0].log_uniform
+    assert config.load(STORED / "detector_1/ssd_demo/template.config").model.backbone == pipeline.model.backbone

@@ -47,15 +47,15 @@ def trunk(extractor_type: str, detector: str) -> tuple[str, bool]:
     return found[1], bool(found[2])
 
 
-def for_ssd(ssd: Any) -> settings.Backbone:
+def for_ssd(ssd: Any, maps: int) -> settings.Backbone:
     extractor = ssd.feature_extractor
-    made = _backbone(extractor, "ssd", plain_neck="extras", norm_trains=not ssd.freeze_batchnorm)
+    made = _backbone(extractor, "ssd", maps, plain_neck="extras", norm_trains=not ssd.freeze_batchnorm)
     return replace(made, separable_neck=extractor.use_depthwise)
 
 
 def for_faster_rcnn(extractor: Any, maps: int) -> settings.Backbone:
     """With anchors on several `maps`, those are the pyramid's levels."""
-    made = _backbone(extractor, "faster_rcnn", plain_neck="single", norm_trains=extractor.batch_norm_trainable)
+    made = _backbone(extractor, "faster_rcnn", maps, plain_neck="single", norm_trains=extractor.batch_norm_trainable)
     if made.norm_trains and not made.style.batch_norm:
         made = replace(made, style=replace(made.style, batch_norm={"momentum": 0.97}))
     if maps > 1 and made.neck == "pyramid":
@@ -63,16 +63,19 @@ def for_faster_rcnn(extractor: Any, maps: int) -> settings.Backbone:
     return replace(made, strides=(extractor.first_stage_features_stride,))
 
 
-def _backbone(extractor: Any, detector: str, plain_neck: str, norm_trains: bool) -> settings.Backbone:
+def _backbone(extractor: Any, detector: str, maps: int, plain_neck: str, norm_trains: bool) -> settings.Backbone:
     name, has_pyramid = trunk(extractor.type, detector)
     fpn = extractor.fpn
+    max_level = fpn.max_level
+    if has_pyramid and maps > 1 and not fpn.HasField("max_level"):
+        max_level = fpn.min_level + maps - 1
     if extractor.pretrained_weights and name not in TIMM_TRUNKS:
         raise Refused("pretrained_weights", f"exist only for {', '.join(TIMM_TRUNKS)}")
     if extractor.frozen_stride and not extractor.pretrained_weights:
         raise Refused("frozen_stride", "needs pretrained_weights")
     if extractor.last_stride not in (16, 32):
         raise Refused("last_stride", "must be 16 or 32")
-    if not 2 <= fpn.min_level <= fpn.max_level <= 7:
+    if not 2 <= fpn.min_level <= max_level <= 7:
         raise Refused("fpn", "needs levels from 2 to 7")
     return settings.Backbone(
         name,
@@ -80,7 +83,7 @@ def _backbone(extractor: Any, detector: str, plain_neck: str, norm_trains: bool)
         width=extractor.depth_multiplier,
         min_depth=extractor.min_depth,
         neck="pyramid" if has_pyramid else plain_neck,
-        strides=tuple(2**level for level in range(fpn.min_level, fpn.max_level + 1)) if has_pyramid else (),
+        strides=tuple(2**level for level in range(fpn.min_level, max_level + 1)) if has_pyramid else (),
         pyramid_depth=fpn.additional_layer_depth,
         pretrained=extractor.pretrained_weights,
         norm_trains=norm_trains,

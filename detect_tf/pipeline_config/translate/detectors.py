@@ -72,9 +72,9 @@ def ssd(model: Any) -> settings.Ssd:
     depth = head.depth if shared else max(head.min_depth, head.max_depth)
     if head.use_dropout:
         raise Refused("use_dropout", "is not supported in SSD's predictor", True)
-    backbone = backbones.for_ssd(model)
     frame = _frame(model)
     grids = anchors.grids(model, "anchor_generator", frame)
+    backbone = backbones.for_ssd(model, len(grids))
     if not grids and backbone.neck != "pyramid":
         raise Refused("fitted_anchor_generator", "needs a feature pyramid in SSD")
     return settings.Ssd(
