@@ -56,15 +56,20 @@ class Keypoints(NamedTuple):
         return self.descriptors[np.sort(np.argsort(-self.strengths, kind="stable")[:count])]
 
 
-def group(views: Sequence[View]) -> np.ndarray:
-    """A number for each photo, equal for those of one scene."""
+def find_links(views: Sequence[View]) -> list[tuple[int, np.ndarray, int, int]]:
+    """For pairs of photos that align: the count of matches, the map from first to second at `SIDE`, and the two."""
     share = min(THOROUGH / len(views), 1)
     side, budget = max(round(SIDE * share**0.5), LEAST_SIDE), max(round(KEYPOINTS * share**0.5), FEWEST_KEYPOINTS)
     with threadpoolctl.threadpool_limits(1):  # The products are small, and our own threads fill the cores.
         found = _all_keypoints(views, side, budget)
         pairs = _candidates([own.strongest(max(round(KEYPOINTS * share**1.3), FEWEST_INDEXED)) for own in found])
         alignments = in_threads("Comparing scenes", lambda pair: _align(found[pair[0]], found[pair[1]]), pairs)
-        links = [(*alignment, *pair) for alignment, pair in zip(alignments, pairs, strict=True) if alignment]
+        return [(*alignment, *pair) for alignment, pair in zip(alignments, pairs, strict=True) if alignment]
+
+
+def group(views: Sequence[View]) -> np.ndarray:
+    """A number for each photo, equal for those of one scene."""
+    links = find_links(views)
     scenes, grey = DisjointSet(range(len(views))), functools.lru_cache(256)(lambda index: _grey(views[index])[0])
     prints = [view.fingerprint for view in views]
     for a, b in fingerprints.pairs(prints, prints).tolist():

@@ -14,10 +14,10 @@ from riceleaf_tools.util.errors import UserError
 FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
 
-def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Sequence[Any]], encoding: str = "utf-8") -> None:
     with (
         files.atomic(path) as scratch,
-        scratch.open("w", encoding="utf-8", errors="backslashreplace", newline="") as out,
+        scratch.open("w", encoding=encoding, errors="backslashreplace", newline="") as out,
     ):
         csv.writer(out, lineterminator="\n").writerows(
             [f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell for cell in row]
