@@ -17,7 +17,8 @@ from riceleaf_tools.util import files
 from riceleaf_tools.util.errors import UserError
 
 FORMAT = 1
-BEST, LAST = "best.safetensors", "last.safetensors"
+BEST = "best.safetensors"
+LAST = "last.safetensors"
 INCLUDED = SHIPPED_WEIGHTS / "rice.safetensors"  # The included detector, as weights to start from.
 
 

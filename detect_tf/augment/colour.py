@@ -33,7 +33,7 @@ class Sharpen(Step):
 @dataclass(frozen=True)
 class Noise(Step):
     probability: float = 0.5
-    max_stddev: float = 0.04  # As a share of white.
+    max_stddev: float = 0.04  # As a fraction of white.
 
     def recolour(self, pixels: np.ndarray, rng: Generator) -> np.ndarray:
         noise = rng.standard_normal(pixels.shape, np.float32) * (255 * rng.uniform(0.2, 1) * self.max_stddev)
@@ -74,7 +74,7 @@ class Saturation(Step):
 
 @dataclass(frozen=True)
 class Hue(Step):
-    max_delta: float = 0.02  # As a share of the colour circle.
+    max_delta: float = 0.02  # As a fraction of the colour circle.
 
     def recolour(self, pixels: np.ndarray, rng: Generator) -> np.ndarray:
         angle = 2 * math.pi * rng.uniform(-1, 1) * self.max_delta

@@ -35,9 +35,9 @@ def oriented(sample: Sample, orientation: int) -> Sample:
     return Sample(pixels, sample.boxes.oriented(orientation, *sample.size))
 
 
-def _window(size: tuple[int, int], share: float, ratio: float, rng: Generator) -> np.ndarray:
-    """A random xyxy rectangle with that share of the area and ratio of width to height, as far as they fit."""
-    sides = np.sqrt(share * size[0] * size[1] * np.array([ratio, 1 / ratio])).round().astype(int).clip(1, size)
+def _window(size: tuple[int, int], fraction: float, ratio: float, rng: Generator) -> np.ndarray:
+    """A random xyxy rectangle with that fraction of the area and ratio of width to height, as far as they fit."""
+    sides = np.sqrt(fraction * size[0] * size[1] * np.array([ratio, 1 / ratio])).round().astype(int).clip(1, size)
     corner = rng.integers(0, size - sides + 1)
     return np.concatenate([corner, corner + sides])
 
@@ -101,7 +101,7 @@ class Crop(Step):
 
 @dataclass(frozen=True)
 class SsdCrop(Step):
-    """Liu and others, section 2.2: the whole photo, or a crop that holds a randomly chosen share of a box."""
+    """Liu and others, section 2.2: the whole photo, or a crop that holds a randomly chosen fraction of a box."""
 
     def apply(self, sample: Sample, rng: Generator, draw: Draw) -> Sample:
         covered = rng.choice([0.0, 0.1, 0.3, 0.5, 0.7, 0.9, 1.0])
@@ -164,9 +164,11 @@ class Erasing(Step):
     max_area: float = 0.2
 
     def apply(self, sample: Sample, rng: Generator, draw: Draw) -> Sample:
-        share, ratio = rng.uniform(self.min_area, self.max_area), math.exp(rng.uniform(-1.2, 1.2))
-        x0, y0, x1, y1 = window = _window(sample.size, share, ratio, rng)
-        pixels, xyxy = sample.pixels.copy(), sample.boxes.xyxy
+        fraction = rng.uniform(self.min_area, self.max_area)
+        ratio = math.exp(rng.uniform(-1.2, 1.2))
+        x0, y0, x1, y1 = window = _window(sample.size, fraction, ratio, rng)
+        pixels = sample.pixels.copy()
+        xyxy = sample.boxes.xyxy
         pixels[y0:y1, x0:x1] = rng.integers(0, 256, (y1 - y0, x1 - x0, 3), np.uint8)
         return Sample(pixels, sample.boxes[overlap(xyxy, window) <= (1 - MIN_VISIBLE) * area(xyxy)])
 
@@ -181,7 +183,8 @@ class Mix(Step):
     photos_used = 2
 
     def apply(self, sample: Sample, rng: Generator, draw: Draw) -> Sample:
-        other, weight = draw().resized(sample.size), rng.uniform(self.min_weight, self.max_weight)
+        other = draw().resized(sample.size)
+        weight = rng.uniform(self.min_weight, self.max_weight)
         pixels = cv2.addWeighted(sample.pixels, weight, other.pixels, 1 - weight, 0)
         return Sample(pixels, Boxes.join([sample.boxes, other.boxes]))
 
@@ -194,10 +197,13 @@ class Mosaic(Step):
     photos_used = 4
 
     def apply(self, sample: Sample, rng: Generator, draw: Draw) -> Sample:
-        size, pixels, parts = np.array(sample.size), np.empty_like(sample.pixels), []
+        size = np.array(sample.size)
+        pixels = np.empty_like(sample.pixels)
+        parts = []
         x, y = (rng.uniform(0.3, 0.7, 2) * size).astype(int)
         for index, (x0, y0, x1, y1) in enumerate([(0, 0, x, y), (x, 0, size[0], y), (0, y, x, size[1]), (x, y, *size)]):
-            source, sides = draw().resized(sample.size) if index else sample, np.array([x1 - x0, y1 - y0])
+            source = draw().resized(sample.size) if index else sample
+            sides = np.array([x1 - x0, y1 - y0])
             xyxy = source.boxes.xyxy
             centre = rng.choice(xyxy).reshape(2, 2).mean(0) if len(xyxy) else size / 2
             left, top = (centre - rng.uniform(0.3, 0.7, 2) * sides).astype(int).clip(0, size - sides)
@@ -226,8 +232,8 @@ class Background(Step):
 
 
 def _unboxed_part(sample: Sample, rng: Generator) -> np.ndarray | None:
-    for share in np.geomspace(0.5, 0.04, 10):
-        x0, y0, x1, y1 = window = _window(sample.size, share, 1, rng)
+    for fraction in np.geomspace(0.5, 0.04, 10):
+        x0, y0, x1, y1 = window = _window(sample.size, fraction, 1, rng)
         if not overlap(sample.boxes.xyxy, window).any():
             return sample.pixels[y0:y1, x0:x1]
     return None

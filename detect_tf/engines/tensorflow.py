@@ -92,7 +92,8 @@ def gradient(function: Callable[[Any], Any], inputs: Any) -> Any:
 
 
 def make_step(network: keras.Model, optimizer: keras.Optimizer) -> Step:
-    variables, strategy = network.trainable_variables, _strategy()
+    variables = network.trainable_variables
+    strategy = _strategy()
     function = functools.partial(tf.function, autograph=False)
 
     @function(jit_compile=has_gpu() and not strategy)

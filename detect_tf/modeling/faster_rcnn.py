@@ -11,7 +11,7 @@ from keras import layers, ops
 
 from detect_tf.modeling import anchors, losses, matching, regions
 from detect_tf.modeling.backbones import resnet
-from detect_tf.modeling.backbones.stack import Stack
+from detect_tf.modeling.backbones.builder import BackboneBuilder
 from detect_tf.modeling.layers import Tensor, activate, convolution, dense, normalise, weighted
 from detect_tf.modeling.losses import pick
 from detect_tf.modeling.network import Network
@@ -41,7 +41,7 @@ class FasterRcnn(Network):
         self.candidates = min(max(spec.proposal_candidates, spec.proposals), len(self.anchors))
         self.proposals = min(spec.proposals, self.candidates)
         self.rpn = keras.Model(maps, _region_proposal_network(maps, spec), name="rpn_stage")
-        self.head = _box_classifier(maps[0], spec, self.stack)
+        self.head = _box_classifier(maps[0], spec, self.builder)
         self.teaches = ("rpn", "head")  # The stages whose losses count.
 
     def propose(self, objectness: Tensor, offsets: Tensor) -> tuple[Tensor, Tensor]:
@@ -75,7 +75,8 @@ class FasterRcnn(Network):
             rpn = self._rpn_losses(objectness, offsets, batch)
         if "head" in self.teaches:
             if "proposals" in batch:
-                proposals, real = batch["proposals"], batch["proposed"]
+                proposals = batch["proposals"]
+                real = batch["proposed"]
             else:
                 proposals, real = self.propose(objectness, offsets)
             head = self._head_losses(maps, proposals, real, batch, training)
@@ -139,7 +140,7 @@ def _region_proposal_network(maps: Sequence[Tensor], spec: settings.FasterRcnn) 
     return ops.concatenate(objectness, 1), ops.concatenate(offsets, 1)
 
 
-def _box_classifier(features: Tensor, spec: settings.FasterRcnn, stack: Stack) -> keras.Model:
+def _box_classifier(features: Tensor, spec: settings.FasterRcnn, builder: BackboneBuilder) -> keras.Model:
     """RoI pooling, two dense layers or else a ResNet's unused last stage, then K + 1 scores and 4K offsets."""
     crops = keras.Input((spec.crop_size, spec.crop_size, features.shape[-1]), dtype=features.dtype)
     x = crops if spec.pool == (1, 1) else layers.MaxPooling2D(*spec.pool, name="roi_pool")(crops)
@@ -148,7 +149,7 @@ def _box_classifier(features: Tensor, spec: settings.FasterRcnn, stack: Stack) -
         return layers.Dropout(spec.head_dropout)(x) if spec.head_dropout else x
 
     if spec.backbone.name in resnet.BLOCKS and (spec.backbone.neck, spec.backbone.strides) == ("single", (16,)):
-        x = dropout(layers.GlobalAveragePooling2D()(resnet.stage(x, stack, 4)))
+        x = dropout(layers.GlobalAveragePooling2D()(resnet.stage(x, builder, 4)))
     else:
         x = layers.Flatten()(x)
         for name in ("fc6", "fc7"):

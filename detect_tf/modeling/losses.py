@@ -46,7 +46,8 @@ def total(values: Tensor, mask: Tensor) -> Tensor:
 
 def hardest_negatives(loss: Tensor, labels: Tensor, per_positive: float, at_least: int, most: int) -> Tensor:
     """A [B, A] mask. A photo without boxes counts as having one positive, so that it teaches too."""
-    positives, negative = count(labels > 0, axis=1, keepdims=True), labels == BACKGROUND
+    positives = count(labels > 0, axis=1, keepdims=True)
+    negative = labels == BACKGROUND
     wanted = ops.maximum(per_positive * ops.maximum(positives, 1.0), float(at_least))
     if most:
         wanted = ops.minimum(wanted, ops.maximum(most - positives, 1.0))
@@ -54,11 +55,11 @@ def hardest_negatives(loss: Tensor, labels: Tensor, per_positive: float, at_leas
     return ops.logical_and(negative, ops.cast(ops.argsort(order, axis=1), "float32") < wanted)
 
 
-def sample(labels: Tensor, noise: Tensor, size: int, positive_share: float) -> tuple[Tensor, Tensor]:
+def sample(labels: Tensor, noise: Tensor, size: int, positive_fraction: float) -> tuple[Tensor, Tensor]:
     """Positions [B, size] of a balanced random sample, and which of them are real. `noise` is uniform in [0, 1)."""
     size = min(size, labels.shape[1])
     draws = ops.where(labels > 0, noise + 2, -1.0)
-    cutoff = ops.top_k(draws, max(round(size * positive_share), 1))[0][:, -1:]
+    cutoff = ops.top_k(draws, max(round(size * positive_fraction), 1))[0][:, -1:]
     priority = ops.where(labels == BACKGROUND, noise, ops.where(draws >= cutoff, draws, -1.0))
     priority, positions = ops.top_k(priority, size)
     return positions, priority >= 0

@@ -8,7 +8,8 @@ from detect_tf.modeling.anchors import centre_and_size
 from detect_tf.pipeline_config.settings import IouMatcher, Matcher, NearestMatcher
 from riceleaf_tools.vision.boxes import iou
 
-BACKGROUND, IGNORED = 0, -1  # Class ids start at 1.
+BACKGROUND = 0  # Class ids start at 1.
+IGNORED = -1
 Groups = list[np.ndarray]  # As `anchors.groups` gives them.
 
 
@@ -21,7 +22,8 @@ def by_iou(anchors: Any, boxes: Any, ids: Any, matcher: IouMatcher, xp: Any = np
     if matcher.best_anchor_is_positive:
         is_best = xp.arange(overlaps.shape[-1]) == xp.argmax(overlaps, axis=-1)[..., None]
         overlaps = xp.where(xp.logical_and(is_best, overlaps > 0), overlaps + 1, overlaps)
-    best, index = xp.max(overlaps, axis=-2), xp.argmax(overlaps, axis=-2)
+    best = xp.max(overlaps, axis=-2)
+    index = xp.argmax(overlaps, axis=-2)
     unmatched = xp.where(best < matcher.negative, BACKGROUND, IGNORED)
     labels = xp.where(best >= matcher.positive, xp.take_along_axis(ids, index, axis=-1), unmatched)
     return labels, xp.take_along_axis(boxes, index[..., None], axis=-2)
@@ -34,7 +36,8 @@ def nearest(anchors: np.ndarray, groups: Groups, boxes: np.ndarray, matcher: Nea
     maps with a size range each would draw nested boxes round one lesion. Boxes choose in turns, so one in a crowd
     gets its first anchor before any other gets a second.
     """
-    (centres, sizes), (middles, sides) = centre_and_size(anchors), centre_and_size(boxes)
+    centres, sizes = centre_and_size(anchors)
+    middles, sides = centre_and_size(boxes)
     misfits = np.abs(np.log(sides[:, None] / sizes[[own[0] for own in groups]])).mean(-1)  # [G, shapes]
     suits = (misfits <= np.log(matcher.size_range)) | (misfits == misfits.min(1, keepdims=True))
     wishes = [np.zeros((3, 0))]
@@ -48,7 +51,8 @@ def nearest(anchors: np.ndarray, groups: Groups, boxes: np.ndarray, matcher: Nea
         rows, turns = np.nonzero(inside | (np.arange(count) == 0))
         wishes.append(np.stack([best[rows, turns], takers[rows], turns + misfits[takers[rows], kind] / 10]))
     wanted, box, turn = np.concatenate(wishes, 1)
-    order, owners = np.argsort(turn, kind="stable"), np.full(len(anchors), -1)
+    order = np.argsort(turn, kind="stable")
+    owners = np.full(len(anchors), -1)
     taken, first = np.unique(wanted[order].astype(int), return_index=True)
     owners[taken] = box[order][first]
     return owners
@@ -59,10 +63,12 @@ def assign(
 ) -> tuple[np.ndarray, np.ndarray]:
     """For one photo, each anchor's class id [A] and the box [A, 4] that it should become."""
     # A last, empty box stands for the background, and keeps the axis from being empty on a healthy leaf.
-    padded, ids = np.pad(boxes, [(0, 1), (0, 0)]), np.pad(ids, (0, 1))
+    padded = np.pad(boxes, [(0, 1), (0, 0)])
+    ids = np.pad(ids, (0, 1))
     if isinstance(matcher, NearestMatcher):
         owners = nearest(anchors, groups, boxes, matcher)
-        labels, matched = ids[owners], padded[owners]
+        labels = ids[owners]
+        matched = padded[owners]
     else:
         labels, matched = by_iou(anchors, padded, ids, matcher)
     return labels.astype(np.int32), np.where(labels[:, None] > 0, matched, anchors)

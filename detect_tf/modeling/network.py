@@ -7,13 +7,15 @@ import keras
 from keras import layers, ops
 
 from detect_tf.modeling import anchors, backbones, losses
-from detect_tf.modeling.backbones.stack import Stack
+from detect_tf.modeling.backbones.builder import BackboneBuilder
 from detect_tf.modeling.layers import Tensor
 from detect_tf.modeling.targets import Batch, TargetAssigner
 from detect_tf.pipeline_config import settings
 from riceleaf_tools.util.errors import UserError
 
-TOTAL, REGULARIZATION, PHOTO = "Loss/total_loss", "Loss/regularization_loss", "Loss/photo_class_loss"
+TOTAL = "Loss/total_loss"
+REGULARIZATION = "Loss/regularization_loss"
+PHOTO = "Loss/photo_class_loss"
 
 
 def layer_of(weight: str) -> str:
@@ -32,9 +34,10 @@ class Network(keras.Model):
 
     def __init__(self, spec: settings.Detector) -> None:
         super().__init__(name="detector", dtype="float32")
-        self.spec, self.stack = spec, Stack(spec.backbone)
+        self.spec = spec
+        self.builder = BackboneBuilder(spec.backbone)
         pixels = keras.Input((spec.size[1], spec.size[0], 3), dtype="uint8")
-        stages = backbones.stages(pixels, self.stack)
+        stages = backbones.stages(pixels, self.builder)
         maps = backbones.NECKS[spec.backbone.neck](stages, spec.backbone)
         outputs = {"maps": maps} | ({"photo": _photo_logits(stages, maps, spec.classes)} if spec.photo_weight else {})
         self.backbone = keras.Model(pixels, outputs, name="backbone")

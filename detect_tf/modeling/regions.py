@@ -45,7 +45,8 @@ def _sampler(low: Tensor, high: Tensor, samples: int, length: int) -> Tensor:
 
 def crop(features: Tensor, boxes: Tensor, samples: int) -> Tensor:
     """Bilinear crops [B × R, S, S, C] of `boxes` [B, R, 4], given in cells, as two matrix products."""
-    (_, height, width, depth), regions = features.shape, boxes.shape[1]
+    _, height, width, depth = features.shape
+    regions = boxes.shape[1]
     down = ops.cast(_sampler(boxes[..., 1], boxes[..., 3], samples, height), features.dtype)
     across = ops.cast(_sampler(boxes[..., 0], boxes[..., 2], samples, width), features.dtype)
     down = ops.reshape(down, (-1, regions * samples, height))

@@ -27,7 +27,8 @@ class Ssd(Network):
 
     def loss_parts(self, maps: list[Tensor], batch: Batch, training: bool) -> Sequence[Tensor]:
         """The first paper's equation 10: both losses over the number of positive anchors."""
-        spec, labels = self.spec, batch["labels"]
+        spec = self.spec
+        labels = batch["labels"]
         logits, offsets = self.head(maps, training=training)
         boxes = anchors.decode(offsets, self.anchors, spec.box_scales, ops)
         overlaps, box_loss = losses.iou_and_giou_loss(boxes, batch["matched"])
@@ -42,7 +43,8 @@ class Ssd(Network):
             wanted = anchors.encode(batch["matched"], self.anchors, spec.box_scales, ops)
             box_loss = losses.smooth_l1(offsets - wanted, spec.smooth_l1_delta)
 
-        positive, negative = labels > 0, labels == BACKGROUND
+        positive = labels > 0
+        negative = labels == BACKGROUND
         if spec.hard_negatives:
             negative = losses.hardest_negatives(class_loss, labels, *spec.hard_negatives)
         matches = ops.maximum(losses.count(positive), 1.0)

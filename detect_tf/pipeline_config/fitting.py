@@ -9,8 +9,10 @@ from scipy.cluster.vq import kmeans2
 from riceleaf_tools.vision.boxes import Boxes, area
 
 CELLS_PER_SIDE = 3.5  # A box belongs on the map where it is about this many cells across.
-TINY, COMFORTABLE = 6, 11  # Sides of boxes in the network's pixels.
-MIN_ZOOM, MAX_ZOOM = 1.5, 8
+TINY = 6  # A box's side in the network's pixels.
+COMFORTABLE = 11
+MIN_ZOOM = 1.5
+MAX_ZOOM = 8
 
 
 def _small_side(boxes: Boxes) -> float:

@@ -80,7 +80,7 @@ ANCHORS = OneOf(
     },
     multiscale_anchor_generator={
         "min_level": 3,
-        "max_level": 5,
+        "max_level": 7,
         "anchor_scale": 4.0,
         "aspect_ratios": [0.0],
         "scales_per_octave": 2,

@@ -120,7 +120,7 @@ class FasterRcnn(Detector):
     rpn: Style
     rpn_depth: int
     rpn_kernel: int
-    rpn_sample: tuple[int, float]  # Anchors in the loss, and the most that may be positive as a share.
+    rpn_sample: tuple[int, float]  # Anchors in the loss, and the most that may be positive as a fraction.
     rpn_weights: tuple[float, float]  # Objectness and localisation.
     proposal_nms_iou: float
     proposal_candidates: int
@@ -160,12 +160,12 @@ class Training:
     epochs: int
     stages: tuple[Stage, ...]
     augmentations: list[Step] = field(default_factory=list)
-    backbone_rate: float = 1.0  # Pretrained layers learn at this share of the rate.
+    backbone_rate: float = 1.0  # Pretrained layers learn at this fraction of the rate.
     average_decay: float = 0.0  # 0 for no weight averaging.
     alternating: bool = False
     mixed_precision: bool = True
     fine_tune: Path | None = None
-    first_input_only_from: float = 1.0  # A share of the schedule.
+    first_input_only_from: float = 1.0  # A fraction of the schedule.
 
     def length(self, examples: int) -> int:
         return self.steps or int(np.ceil(self.epochs * examples / self.batch_size))

@@ -34,7 +34,8 @@ HEADROOM = 1.5  # Photos are kept this much larger than the input, for crops and
 def read_classes(pipeline: settings.Pipeline) -> list[str]:
     if pipeline.train_inputs.label_map == Path() or not pipeline.train_inputs.records:
         raise UserError(f"{pipeline.source}: train_input_reader needs a label_map_path and an input_path")
-    classes = label_map.read(path := pipeline.train_inputs.label_map)
+    path = pipeline.train_inputs.label_map
+    classes = label_map.read(path)
     if len(classes) != pipeline.model.classes:
         raise UserError(f"{pipeline.source}: num_classes is {pipeline.model.classes}, but {path} has {len(classes)}")
     if pipeline.eval_inputs and label_map.read(other := pipeline.eval_inputs.label_map) != classes:

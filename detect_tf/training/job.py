@@ -83,7 +83,7 @@ class Job:
             say(summary)
         if self.pipeline.model.backbone.pretrained:
             fresh = {name: variable for name, variable in self.learner.variables.items() if name not in loaded}
-            warm_start.load_pretrained(self.network.stack, fresh)
+            warm_start.load_pretrained(self.network.builder, fresh)
 
     def _resume(self) -> None:
         path = self.folder / LAST

@@ -16,12 +16,15 @@ from detect_tf.training import phases
 
 AVERAGE_EVERY = 8  # Steps. Neighbouring steps differ too little to be worth a copy each.
 # Beside these, a last checkpoint holds the weights to use under their plain names.
-LIVE, PROPOSER = "live/", "proposer/"
+LIVE = "live/"
+PROPOSER = "proposer/"
 
 
 class Learner:
     def __init__(self, pipeline: settings.Pipeline, seed: int) -> None:
-        self.pipeline, self.training, self.engine = pipeline, pipeline.training, engines.current()
+        self.pipeline = pipeline
+        self.training = pipeline.training
+        self.engine = engines.current()
         self.engine.connect()
         self._spare = detector.build(pipeline)
         self.precision = self.engine.mixed_policy(self._spare) if self.training.mixed_precision else "float32"
@@ -34,28 +37,31 @@ class Learner:
         self.average: dict[str, Any] = {}  # On the device.
         self._blend = self.engine.compiled(_blend)
 
-    def step(self, batch: Batch, done: int, share: float, length: int) -> dict[str, float]:
-        """Train on one batch, `done` steps and `share` of the way into a schedule that was written for `length` steps.
+    def step(self, batch: Batch, done: int, progress: float, length: int) -> dict[str, float]:
+        """Train on one batch after `done` steps, at `progress` from 0 to 1 of a schedule written for `length` steps.
 
         Returns the losses and the learning rate by TensorBoard tag.
         """
-        stages, (phase, within) = self.training.stages, self.phases.at(share)
+        stages = self.training.stages
+        phase, within = self.phases.at(progress)
         index = sum(stage.start <= within for stage in stages) - 1
         if (number := phase * len(stages) + index) != self.stage:
             self._start(number)
-        self.optimizer.learning_rate.assign(rate := stages[index].learning_rate(within * length))
+        rate = stages[index].learning_rate(within * length)
+        self.optimizer.learning_rate.assign(rate)
         values = np.asarray(self._step(batch | self.phases.proposals(batch["pixels"]))).tolist()
         if self.training.average_decay and (done + 1) % AVERAGE_EVERY == 0:
-            self._average(share * length / max(done, 1), done + 1)
+            self._average(progress * length / max(done, 1), done + 1)
         return dict(zip(self.network.tags, values, strict=True)) | {TOTAL: sum(values), "learning_rate": rate}
 
     def _start(self, number: int) -> None:
         phase, index = divmod(number, len(self.training.stages))
         self.phases.enter(phase, lambda: self._filled(detector.build(self.pipeline), self._live()))
-        stage, self.stage = self.training.stages[index], number
+        stage = self.training.stages[index]
+        self.stage = number
         kind = getattr(keras.optimizers, stage.optimizer)
         if self.training.backbone_rate != 1:
-            layers = self.network.stack.sources
+            layers = self.network.builder.sources
             slowed = [v for name, v in self.variables.items() if layer_of(name) in layers]
             kind = _with_slower(kind, slowed, self.training.backbone_rate)
         with self.engine.scope():
@@ -67,7 +73,7 @@ class Learner:
         self._step = self.engine.make_step(self.network, self.optimizer)
 
     def _average(self, stretch: float, done: int) -> None:
-        """The decay is per step of the config's schedule, so the average spans the same share of any length."""
+        """The decay is per step of the config's schedule, so the average spans the same part of any length."""
         decay = min(self.training.average_decay**stretch, (1 + done) / (10 + done)) ** AVERAGE_EVERY
         live = {name: ops.convert_to_tensor(variable.value) for name, variable in self.variables.items()}
         self.average = self._blend(self.average or live, live, np.array(decay, np.float32))

@@ -14,22 +14,26 @@ ALTERNATING = (("rpn", True), ("head", True), ("rpn", False), ("head", False))
 
 
 class Phases:
-    """Each phase takes an equal share of the job. Joint training is a single phase."""
+    """Each phase takes an equal part of the job. Joint training is a single phase."""
 
     def __init__(self, network: Network, alternating: bool) -> None:
-        self.network, self.count, self.phase = network, len(ALTERNATING) if alternating else 1, -1
+        self.network = network
+        self.count = len(ALTERNATING) if alternating else 1
+        self.phase = -1
         self.may_train = [(part, layer) for part in network.layers for layer in part.layers if layer.trainable]
         self.proposer: Network | None = None
 
-    def at(self, share: float) -> tuple[int, float]:
-        """The phase, and the share of it that is done."""
-        phase = min(int(share * self.count), self.count - 1)
-        return phase, share * self.count - phase
+    def at(self, progress: float) -> tuple[int, float]:
+        """The phase, and the progress within it."""
+        phase = min(int(progress * self.count), self.count - 1)
+        return phase, progress * self.count - phase
 
     def enter(self, phase: int, copy: Callable[[], Network]) -> None:
         if self.count == 1 or phase == self.phase:
             return
-        (stage, with_backbone), network, self.phase = ALTERNATING[phase], self.network, phase
+        stage, with_backbone = ALTERNATING[phase]
+        network = self.network
+        self.phase = phase
         for part, layer in self.may_train:
             layer.trainable = part is getattr(network, stage) or (with_backbone and part is network.backbone)
         network.teaches = (stage,)
@@ -46,7 +50,8 @@ class Phases:
 class _Proposals(keras.Model):
     def __init__(self, network: Network) -> None:
         super().__init__(name="proposals")
-        self.network, self.built = network, True
+        self.network = network
+        self.built = True
 
     def call(self, pixels: np.ndarray) -> Batch:
         maps = self.network.backbone(pixels, training=False)["maps"]

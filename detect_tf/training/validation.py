@@ -71,7 +71,9 @@ def validate(model: detector.Detector, examples: Sequence[Example]) -> dict[str,
 class _Loss(keras.Model):
     def __init__(self, network: Network) -> None:
         super().__init__(name="loss", dtype="float32")
-        self.network, self.built, self.jit_compile = network, True, network.jit_compile
+        self.network = network
+        self.built = True
+        self.jit_compile = network.jit_compile
 
     def call(self, batch: Batch) -> Any:
         return keras.ops.sum(self.network.losses_on(batch, training=False)[:-1])[None]
@@ -81,11 +83,13 @@ class Probe:
     """The loss on fixed photos, without augmentation or weight decay, so that trainings on other images compare."""
 
     def __init__(self, network: Network, classes: Sequence[str], splits: dict[str, list[Example]]) -> None:
-        self.loss, self.batches = _Loss(network), dict[str, list[Batch]]()
+        self.loss = _Loss(network)
+        self.batches = dict[str, list[Batch]]()
         max_boxes = max(1, *(len(example.boxes) for examples in splits.values() for example in examples))
         for name, examples in splits.items():
             count = detector.BATCH * math.ceil(min(len(examples), PROBED) / detector.BATCH)
-            chosen, rng = [examples[index * len(examples) // count] for index in range(count)], np.random.default_rng(0)
+            chosen = [examples[index * len(examples) // count] for index in range(count)]
+            rng = np.random.default_rng(0)
             samples = [inputs.load(example, network.spec.size) for example in chosen]
             rows = [inputs.row(one, network.spec.frame, network.targets, classes, max_boxes, rng) for one in samples]
             self.batches[name] = [inputs.stacked(rows[i : i + detector.BATCH]) for i in range(0, count, detector.BATCH)]

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from detect_tf import checkpoint
-from detect_tf.modeling.backbones.stack import TIMM_NORM, Stack
+from detect_tf.modeling.backbones.builder import TIMM_NORM, BackboneBuilder
 from detect_tf.modeling.network import Network, layer_of
 from detect_tf.pipeline_config import settings
 from riceleaf_tools.data import diseases
@@ -18,10 +18,10 @@ from riceleaf_tools.util.errors import UserError
 NORM_NAMES = {"gamma": "weight", "beta": "bias", "moving_mean": "running_mean", "moving_variance": "running_var"}
 
 
-def load_pretrained(stack: Stack, variables: dict[str, Any]) -> None:
+def load_pretrained(builder: BackboneBuilder, variables: dict[str, Any]) -> None:
     """Fill those of `variables` that belong to the trunk from timm's weights."""
-    name = stack.net.pretrained
-    if not (wanted := {layer: source for layer, source in stack.sources.items() if f"{layer}/kernel" in variables}):
+    name = builder.net.pretrained
+    if not (wanted := {layer: source for layer, source in builder.sources.items() if f"{layer}/kernel" in variables}):
         return
     advice = "Give a local .safetensors file as pretrained_weights, or train from scratch with --config ssd_light"
     theirs = checkpoint.read_arrays(hub.weights(name, advice))
@@ -29,7 +29,7 @@ def load_pretrained(stack: Stack, variables: dict[str, Any]) -> None:
         try:
             arrays = _converted(theirs, layer, conv, norm, fold=f"{layer}/bias" in variables)
         except KeyError as missing:
-            raise UserError(f"{name}: not weights of {stack.net.name}: it lacks {missing}") from None
+            raise UserError(f"{name}: not weights of {builder.net.name}: it lacks {missing}") from None
         for key, array in arrays.items():
             if array.shape != variables[key].shape:
                 raise UserError(

@@ -10,7 +10,7 @@ import pytest
 from helpers import ROOT, edited, texture
 
 from detect_tf.modeling import backbones
-from detect_tf.modeling.backbones.stack import Stack
+from detect_tf.modeling.backbones.builder import BackboneBuilder
 from detect_tf.pipeline_config import config
 from detect_tf.training import warm_start
 
@@ -44,13 +44,13 @@ def test_features_equal_timms(theirs, trunk, folded):
     name = MODELS[trunk]
     source = f"timm/{name}" if "." in name else theirs / f"{name}.safetensors"
     fields = {"type": f'"ssd_{trunk}_fpn_keras"', "pretrained_weights": f'"{source}"', "freeze_batchnorm": folded}
-    stack = Stack(config.parse(edited("ssd_resnet18", last_stride=32, **fields), "").model.backbone)
-    stages = backbones.stages(pixels := keras.Input((64, 96, 3), dtype="uint8"), stack)
+    builder = BackboneBuilder(config.parse(edited("ssd_resnet18", last_stride=32, **fields), "").model.backbone)
+    stages = backbones.stages(pixels := keras.Input((64, 96, 3), dtype="uint8"), builder)
     expected = np.load(theirs / f"{name}.npz")
     if trunk == "mobilenet_v2":  # timm's last map comes before the last convolution.
         stages[32] = keras.Model(pixels, stages[32]).get_layer("conv_head").input
     model = keras.Model(pixels, {str(stride): x for stride, x in stages.items()})
-    warm_start.load_pretrained(stack, {f"{layer.name}/{w.name}": w for layer in model.layers for w in layer.weights})
+    warm_start.load_pretrained(builder, {f"{layer.name}/{w.name}": w for layer in model.layers for w in layer.weights})
     ours = model(np.load(theirs / "pixels.npy"))
     assert len(ours) >= 4
     for stride, features in ours.items():

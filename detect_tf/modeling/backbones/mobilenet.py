@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from keras import layers
 
-from detect_tf.modeling.backbones.stack import Stack, Stages
+from detect_tf.modeling.backbones.builder import BackboneBuilder, Stages
 from detect_tf.modeling.layers import Tensor
 
 
@@ -38,44 +38,53 @@ V3 = (
 )
 
 
-def mobilenet_v2(x: Tensor, stack: Stack) -> Stages:
-    return _mobilenet(x, stack, V2, "relu6", 32, (1280, 1, "conv_head", "bn2"))
+def mobilenet_v2(x: Tensor, builder: BackboneBuilder) -> Stages:
+    return _mobilenet(x, builder, V2, "relu6", 32, (1280, 1, "conv_head", "bn2"))
 
 
-def mobilenet_v3(x: Tensor, stack: Stack) -> Stages:
-    return _mobilenet(x, stack, V3, "hard_silu", 16, (960, 1, "blocks.6.0.conv", "blocks.6.0.bn1"))
+def mobilenet_v3(x: Tensor, builder: BackboneBuilder) -> Stages:
+    return _mobilenet(x, builder, V3, "hard_silu", 16, (960, 1, "blocks.6.0.conv", "blocks.6.0.bn1"))
 
 
 def _mobilenet(
-    x: Tensor, stack: Stack, groups: tuple[Group, ...], activation: str, stem: int, top: tuple[int, int, str, str]
+    x: Tensor,
+    builder: BackboneBuilder,
+    groups: tuple[Group, ...],
+    activation: str,
+    stem: int,
+    top: tuple[int, int, str, str],
 ) -> Stages:
-    net, stages, stack.stride = stack.net, Stages(), 2
-    x = stack.conv(x, net.depth(stem), 3, "conv_stem", "bn1", activation, stride=2)
+    net = builder.net
+    stages = Stages()
+    builder.stride = 2
+    x = builder.conv(x, net.depth(stem), 3, "conv_stem", "bn1", activation, stride=2)
     for number, group in enumerate(groups):
-        if stack.stride * group.stride > net.last_stride:
+        if builder.stride * group.stride > net.last_stride:
             return stages
-        stack.stride *= group.stride
+        builder.stride *= group.stride
         for block in range(len(group.expanded)):
-            x, expanded = _block(x, stack, group, number, block)
-            if net.neck == "extras" and stack.stride == 32 and group.stride == 2 and not block:
+            x, expanded = _block(x, builder, group, number, block)
+            if net.neck == "extras" and builder.stride == 32 and group.stride == 2 and not block:
                 stages[16] = expanded  # Where the first of these papers attaches SSD.
-        stages[stack.stride] = x
-    return stages | {32: stack.conv(x, net.depth(top[0]), *top[1:], activation)}
+        stages[builder.stride] = x
+    return stages | {32: builder.conv(x, net.depth(top[0]), *top[1:], activation)}
 
 
-def _block(x: Tensor, stack: Stack, group: Group, number: int, block: int) -> tuple[Tensor, Tensor]:
+def _block(x: Tensor, builder: BackboneBuilder, group: Group, number: int, block: int) -> tuple[Tensor, Tensor]:
     """The block's output, and its expanded input."""
-    name, inner, expanded = f"blocks.{number}.{block}", group.expanded[block], x
+    name = f"blocks.{number}.{block}"
+    inner = group.expanded[block]
+    expanded = x
     norms = (f"{name}.bn{index}" for index in (1, 2, 3))
     if inner:
-        expanded = stack.conv(x, stack.net.depth(inner), 1, f"{name}.conv_pw", next(norms), group.activation)
+        expanded = builder.conv(x, builder.net.depth(inner), 1, f"{name}.conv_pw", next(norms), group.activation)
     stride = 1 if block else group.stride
-    y = stack.conv(expanded, None, group.kernel, f"{name}.conv_dw", next(norms), group.activation, stride)
+    y = builder.conv(expanded, None, group.kernel, f"{name}.conv_dw", next(norms), group.activation, stride)
     if group.squeezes:
         gate = layers.GlobalAveragePooling2D(keepdims=True)(y)
-        gate = stack.conv(gate, _eights(y.shape[-1] / 4), 1, f"{name}.se.conv_reduce", None, "relu")
-        y = y * stack.conv(gate, y.shape[-1], 1, f"{name}.se.conv_expand", None, "hard_sigmoid")
-    y = stack.conv(y, stack.net.depth(group.depth), 1, f"{name}.conv_pw{'l' if inner else ''}", next(norms), None)
+        gate = builder.conv(gate, _eights(y.shape[-1] / 4), 1, f"{name}.se.conv_reduce", None, "relu")
+        y = y * builder.conv(gate, y.shape[-1], 1, f"{name}.se.conv_expand", None, "hard_sigmoid")
+    y = builder.conv(y, builder.net.depth(group.depth), 1, f"{name}.conv_pw{'l' if inner else ''}", next(norms), None)
     return x + y if x.shape == y.shape else y, expanded
 
 

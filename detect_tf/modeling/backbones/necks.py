@@ -2,7 +2,7 @@
 
 from keras import layers
 
-from detect_tf.modeling.backbones.stack import Stages
+from detect_tf.modeling.backbones.builder import Stages
 from detect_tf.modeling.layers import ChannelNorm, Tensor, conv, depthwise, doubled
 from detect_tf.pipeline_config.settings import Backbone
 from riceleaf_tools.util.errors import UserError

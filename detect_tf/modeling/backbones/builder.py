@@ -12,9 +12,10 @@ Stages = dict[int, Tensor]  # By stride.
 TIMM_NORM = {"epsilon": 1e-5, "center": True, "scale": True}
 
 
-class Stack:
+class BackboneBuilder:
     def __init__(self, net: Backbone) -> None:
-        self.net, self.stride = net, 1
+        self.net = net
+        self.stride = 1
         self.sources: dict[str, tuple[str, str | None]] = {}  # A layer's convolution and batch norm in timm.
 
     @property
@@ -41,12 +42,14 @@ class Stack:
         style = replace(style, activation=activation, batch_norm=style.batch_norm | TIMM_NORM if separate else None)  # type: ignore[operator]
         options: dict[str, Any] = {"name": name, "strides": stride, "use_bias": not separate, "padding": "same"}
         if stride > 1 and kernel > 1 and not (x.shape[1] % 2 and x.shape[2] % 2):
-            x, options["padding"] = layers.ZeroPadding2D(kernel // 2)(x), "valid"
+            x = layers.ZeroPadding2D(kernel // 2)(x)
+            options["padding"] = "valid"
         if depth:
             layer = layers.Conv2D(depth, kernel, **options, **weighted(style))
         else:
             layer = layers.DepthwiseConv2D(
                 kernel, **options, depthwise_initializer=weighted(style)["kernel_initializer"]
             )
-        layer.trainable, self.sources[name] = not self.frozen, (source or name, norm)
+        layer.trainable = not self.frozen
+        self.sources[name] = (source or name, norm)
         return activate(normalise(layer(x), style, name), style)
