@@ -20,6 +20,7 @@ LEARNT = 0.9  # A validation mAP50 from which no training was too short.
 def on_anchors(network: Network, boxes: Sequence[Boxes]) -> str:
     """`boxes` are each photo's, in the network's pixels."""
     matcher = network.spec.matcher
+    boxes = [_in_one_tile(own, network.spec.size) for own in boxes]
     sample = boxes[:: math.ceil(len(boxes) / REPORTED_PHOTOS)]
     missed = sum(
         matching.unmatched(network.anchors, network.groups, own.xyxy.astype(np.float32), matcher) for own in sample
@@ -36,6 +37,12 @@ def on_anchors(network: Network, boxes: Sequence[Boxes]) -> str:
             "once: raise first_stage_max_proposals and first_stage_nms_candidates, or use an SSD"
         )
     return note
+
+
+def _in_one_tile(boxes: Boxes, size: tuple[int, int]) -> Boxes:
+    """What the network sees at once of a photo that is larger than its input: the tile that has the first box."""
+    tiles = (boxes.xyxy[:, :2] + boxes.xyxy[:, 2:]) / 2 // size
+    return boxes.moved(boxes.xyxy - np.tile(tiles * size, 2))[(tiles == tiles[:1]).all(1)]
 
 
 def on_zoom(zoom: float) -> str:
