@@ -21,6 +21,7 @@ from riceleaf.web.offline import array_ops, graph, runtime, site, verdicts
 from riceleaf.web.offline.tracing import Graph
 from riceleaf_tools.data import demo_leaves
 from riceleaf_tools.inference import exported
+from riceleaf_tools.inference.adapted import Adapted, Head
 from riceleaf_tools.inference.diagnoser import Diagnoser
 from riceleaf_tools.inference.diagnosis import Diagnosis
 from riceleaf_tools.inference.familiarity import Familiarity
@@ -124,6 +125,19 @@ def test_the_included_model_gives_the_same_results():
     assert assert_same_results(model, exported.SHIPPED, [NOISE])[0].diagnosis.reason == "not_rice"
 
 
+@pytest.mark.parametrize(("max_not_rice", "reason"), [(0.5, "not_rice"), (1.0, "unlike_training")])
+def test_an_adapted_model_gives_the_same_results(tmp_path, max_not_rice, reason):
+    """One of rice has the included detector's boxes under its own names, and one of another crop has none."""
+    diagnoser = Diagnoser.load()
+    reading = diagnoser.read(LEAF, 112)
+    inputs = len(reading.features) + len(reading.probabilities)
+    weights = np.random.default_rng(0).normal(0, 0.01, (inputs, 3)).astype(np.float32)
+    head = Head(["mine", "LeafBlast", "other"], weights, np.array([0, 3, 1], np.float32))
+    Adapted(diagnoser, head, Familiarity(reading.embedding[None], 0.9), 112, 0.5, max_not_rice, []).save(tmp_path)
+    known, strange = assert_same_results(loading.load(tmp_path), exported.SHIPPED, [LEAF, NOISE])
+    assert (known.answer, known.name, strange.diagnosis.reason) == ("diagnosed", "LeafBlast", reason)
+
+
 def test_a_wrong_or_missing_runtime_is_explained(tmp_path, monkeypatch):
     (tmp_path / "other.tgz").write_bytes(b"other")
     with pytest.raises(UserError, match=f"other.tgz: not {runtime.ARCHIVE}"):
@@ -173,6 +187,12 @@ def test_a_users_own_page_is_not_replaced(export, tmp_path):
     with pytest.raises(UserError, match=r"index\.html"):
         export(OWN, tmp_path)
     assert [path.read_text() for path in tmp_path.glob("[!.]*")] == ["mine"]
+
+
+def test_an_adapted_model_exports_with_its_own_classes(export, tmp_path):
+    export(STORED / "adapted_1", tmp_path)
+    classes = json.loads((tmp_path / site.INDEX).read_text())["model"]["classes"]
+    assert classes == loading.load(STORED / "adapted_1").classes
 
 
 def test_the_site_gives_detects_answers_with_no_network(included_site, browser, expect, tmp_path):

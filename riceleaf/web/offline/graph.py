@@ -14,6 +14,7 @@ from riceleaf.web.offline import array_ops, verdicts
 from riceleaf.web.offline.tracing import Graph, Tensor
 from riceleaf.web.offline.verdicts import Verdict
 from riceleaf_tools.inference import views
+from riceleaf_tools.inference.adapted import Adapted
 from riceleaf_tools.inference.diagnoser import Diagnoser, input_size
 from riceleaf_tools.inference.familiarity import Familiarity
 from riceleaf_tools.inference.included import RiceClassifier
@@ -88,12 +89,24 @@ def _by_diagnoser(diagnoser: Diagnoser, pixels: Tensor) -> Verdict:
     return verdict.unless(reading["not_rice"] > diagnoser.max_not_rice, verdicts.NOT_RICE)
 
 
+def _by_adapted(adapted: Adapted, pixels: Tensor) -> Verdict:
+    xp = pixels.graph
+    reading = _reading(adapted.diagnoser, adapted.size, pixels)
+    probabilities = adapted.head.probabilities(reading["features"], reading["probabilities"], xp)
+    verdict = verdicts.from_probabilities(probabilities, len(adapted.classes), adapted.min_confidence)
+    is_unlike = ~adapted.familiarity.knows(reading["embedding"], xp)
+    is_not_rice = is_unlike & (reading["not_rice"] > adapted.max_not_rice)
+    return verdict.unless(is_unlike, verdicts.UNLIKE_TRAINING).unless(is_not_rice, verdicts.NOT_RICE)
+
+
 def _verdict(model: Model, pixels: Tensor, classes: Tensor, scores: Tensor) -> Verdict:
     match model.classifier:
         case None:
             return _by_boxes(model, pixels, classes, scores)
         case RiceClassifier(diagnoser):
             return _by_diagnoser(diagnoser, pixels)
+        case Adapted() as adapted:
+            return _by_adapted(adapted, pixels)
     raise TypeError(f"{type(model.classifier).__name__} has no form as a graph")
 
 

@@ -9,7 +9,7 @@ from detect_tf import exporter_main
 from riceleaf import loading
 from riceleaf.web import page
 from riceleaf.web.offline import graph, runtime
-from riceleaf_tools.inference import exported
+from riceleaf_tools.inference import adapted, exported
 from riceleaf_tools.inference.model import Model
 from riceleaf_tools.util import files, folders, ownership
 from riceleaf_tools.util.errors import UserError
@@ -51,12 +51,13 @@ def export(
 
 def _opened(source: Path | None, scratch: Path, half: bool, int8: bool) -> tuple[Model, Path]:
     """The model, and its detector's ONNX file."""
-    is_own_detector = source is not None
-    if source and is_own_detector and source.suffix.lower() != ".onnx":
-        source = exporter_main.export(source, "onnx", scratch, half, int8=int8)
-    elif half or int8:
+    own_detector = source if source and not adapted.is_adapted(source) else None
+    if own_detector and own_detector.suffix.lower() != ".onnx":
+        converted = exporter_main.export(own_detector, "onnx", scratch, half, int8=int8)
+        return loading.load(converted), converted
+    if half or int8:
         raise UserError("--half and --int8 need a training folder or a checkpoint. This model goes to the web as it is")
-    return loading.load(source), source if source and is_own_detector else exported.SHIPPED
+    return loading.load(source), own_detector or exported.SHIPPED
 
 
 def _index(model: Model, content: dict[str, bytes]) -> bytes:
