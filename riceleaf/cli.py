@@ -18,9 +18,10 @@ COMMANDS = [
 @click.group(commands=COMMANDS, context_settings={"show_default": True, "help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="riceleaf")
 def cli() -> None:
-    """Train a leaf disease detector from labelled photos, and find out whether a GAN helps.
+    """Diagnose diseases in photos of leaves, and train models of your own.
 
-    Start with `riceleaf detect PHOTO`. To train your own: `riceleaf run PHOTOS --out results --minutes 45`.
+    Start with `riceleaf detect PHOTO`. To teach it your own classes: `riceleaf adapt FOLDERS --out my_model`. To train
+    a detector, and find out whether a GAN helps: `riceleaf run PHOTOS --out results --minutes 45`.
     """
 
 

@@ -10,10 +10,8 @@ from riceleaf.commands import options
 if TYPE_CHECKING:
     from riceleaf_tools.data.dataset import DataOptions
 
-INCLUDED = Path("included")
 
-
-@click.command(epilog=f"{options.MODEL} `{INCLUDED}` is the rice model that is included. {options.DATA}")
+@click.command(epilog=f"{options.MODEL} `included` is the rice model that is included. {options.DATA}")
 @click.argument("model", type=options.PATH)
 @click.argument("data", nargs=-1, type=options.PATH)
 @click.option(
@@ -32,7 +30,8 @@ def evaluate(model: Path, source: "DataOptions", on: str | None, out: Path | Non
 
     DATA has boxes, or a folder for each class. Photos that the model has seen are left out.
     """
+    from riceleaf import loading
     from riceleaf.tasks import evaluation
 
-    report = evaluation.evaluate(None if model == INCLUDED and not model.exists() else model, source, on, out)
+    report = evaluation.evaluate(loading.path_of(model), source, on, out)
     click.echo(f"{report.table()}\nThe scores, each photo's answer and the pictures are in {report.folder}")

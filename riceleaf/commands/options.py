@@ -22,7 +22,9 @@ class Amount(click.FloatRange):
 DATA = "DATA is one or more folders of photos, with boxes in any common format, or sorted into a folder for each class."
 MODEL = "MODEL is the --out folder of `run` or `train`, a checkpoint, or an export."
 RUN = "RUN is the --out folder of `riceleaf gan train`."
-PATH, COUNT, POSITIVE = click.Path(path_type=Path), click.IntRange(min=1), Amount(0, min_open=True)
+PATH = click.Path(path_type=Path)
+COUNT = click.IntRange(min=1)
+POSITIVE = Amount(0, min_open=True)
 
 data = click.argument("data", nargs=-1, required=True, type=PATH)
 split = click.option(

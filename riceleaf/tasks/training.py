@@ -8,6 +8,7 @@ from detect_tf import DEFAULT_DETECTOR, checkpoint, start_quietly
 from detect_tf.pipeline_config import config as configs
 from detect_tf.pipeline_config.settings import Pipeline
 from detect_tf.training import resuming
+from riceleaf import loading
 from riceleaf_tools.data import records, splits
 from riceleaf_tools.data.dataset import DataOptions, Dataset
 from riceleaf_tools.formats import label_map
@@ -15,12 +16,10 @@ from riceleaf_tools.util import files, ownership
 from riceleaf_tools.util.errors import UserError, require
 from riceleaf_tools.util.progress import say
 
-INCLUDED = "included"  # As `start_from`, the detector that comes with riceleaf.
-
 
 @dataclass(frozen=True)
 class Training:
-    """A finished training. `riceleaf.load(training.folder)` opens its model."""
+    """A finished training. `riceleaf.load(training)` opens its model."""
 
     folder: Path
     classes: list[str]
@@ -29,6 +28,9 @@ class Training:
     scores: dict[str, float] | None  # Of the best validation, if there were validation photos.
     test_photos: int
     too_short: bool  # It stopped far too early.
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
 
     def __str__(self) -> str:
         score = f", validation mAP50 {self.scores['mAP50']:.3f}" if self.scores else ""
@@ -82,7 +84,7 @@ def train(
 def _locate_start(start_from: str | Path | None, out: Path) -> Path | None:
     if start_from is None:
         return None
-    if str(start_from) == INCLUDED and not Path(start_from).exists():
+    if loading.path_of(start_from) is None:
         return checkpoint.INCLUDED
     start = checkpoint.locate(Path(start_from))
     if start.resolve() in (out.resolve() / checkpoint.BEST, out.resolve() / checkpoint.LAST):

@@ -102,6 +102,26 @@ def test_importing_loads_nothing_heavy_and_a_users_own_tools_does_no_harm(tmp_pa
     assert re.fullmatch(r"(diagnosed|unsure|unfamiliar) 160 120\n", said.stdout), said.stderr
 
 
+def test_checking_training_and_scoring_return_their_results(tmp_path):
+    found = riceleaf.check(str(STORED / "leaves"), tmp_path / "check")
+    assert (found.photos, found.faults) == (len(list(STORED.glob("leaves/*/*.png"))), [])
+    assert (tmp_path / "check/check.html").exists()
+
+    config = STORED / "detector_1/ssd_demo/template.config"
+    training = riceleaf.train([STORED / "leaves"], tmp_path / "model", config=config, steps=2, seed=1)
+    model = riceleaf.load(training)
+    assert (training.steps, model.classes) == (2, sorted(found.classes))
+    assert model(np.random.default_rng(0).random((96, 96, 3))).answer == "unfamiliar"
+    report = riceleaf.evaluate(model, on="val")
+    assert report.scores["mean"]["AP50"] == pytest.approx(training.scores["mAP50"], abs=1e-3)
+    assert "unfamiliar" not in [answer.answer for answer in report.answers]
+
+    with pytest.raises(TypeError, match="Did you mean skip_bad"):
+        riceleaf.check(STORED / "leaves", skipbad=True)
+    with pytest.raises(riceleaf.UserError, match="minutes must be a number above 0"):
+        riceleaf.train(STORED / "leaves", tmp_path / "other", minutes=-1)
+
+
 def test_a_released_model_still_answers():
     result = riceleaf.load(STORED / "export_1/model.onnx")(STORED / "leaves/blast/drawn_000.png")
     assert (result.answer, result.name) == ("diagnosed", "blast")

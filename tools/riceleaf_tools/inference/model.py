@@ -48,6 +48,7 @@ class Model:
     detector: Predictor | None
     classifier: Classifier | None = None
     is_familiar: Callable[[np.ndarray], bool] | None = None  # For a detector alone.
+    path: Path | None = None  # Where a user's model is stored.
 
     @functools.cached_property
     def classes(self) -> list[str]:
