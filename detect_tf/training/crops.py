@@ -24,5 +24,5 @@ def draw(sample: Sample, zoom: float, frame: Frame, rng: np.random.Generator) ->
         corner = (centre - rng.uniform(0.1, 0.9, 2) * sides).astype(int).clip(0, size - sides)
     else:
         corner = rng.integers(0, size - sides + 1)
-    x0, y0, x1, y1 = *corner, *(corner + sides)
+    x0, y0, x1, y1 = np.concatenate([corner, corner + sides])
     return in_view(sample.pixels[y0:y1, x0:x1], sample.boxes.moved(xyxy - [x0, y0, x0, y0]))

@@ -171,14 +171,15 @@ class Job:
         if self.writes:
             board.log(self.folder / "train", self.header.step, means)
 
-    def validate(self) -> None:
+    def validate(self, is_last: bool) -> None:
         """Score the weights, and keep them if they are the best so far."""
         header = self.header
         if self.validation:
             scores = validation.validate(detector.Detector(self.learner.for_use(), header), self.validation)
             header.validations.append({"step": header.step, **scores, **(self.probe() if self.probe else {})})
             board.log(self.folder / "eval", header.step, validation.tags(scores))
-        header.too_short = notes.is_too_short(header, self.length, len(self.real) / self.feed.batch_size)
+        steps_per_pass = len(self.real) / self.feed.batch_size
+        header.too_short = is_last and notes.is_too_short(header, self.length, steps_per_pass)
         if not self.validation or header.best is header.validations[-1]:
             self._save(BEST, self.learner.weights())
 

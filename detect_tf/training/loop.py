@@ -27,7 +27,7 @@ class Trainee(Protocol):
 
     def step(self, batch: Batch, names: list[str], progress: float) -> dict[str, float]: ...
 
-    def validate(self) -> None: ...
+    def validate(self, is_last: bool) -> None: ...
 
     def save_last(self) -> None: ...
 
@@ -109,7 +109,7 @@ class Loop:
         paused_at = self.budget.seconds
         validates = self.is_done or (is_due and paused_at >= self.validate_from)
         if validates:
-            self.job.validate()
+            self.job.validate(self.is_done)
             if len(header.validations) == 1:  # Leave as much time for the last one.
                 self._count_as_preparation(self.budget.seconds - paused_at)
         is_save_step = header.step == 1 or header.step % self.limits.save_every == 0  # No best without a last.
