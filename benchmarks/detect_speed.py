@@ -18,17 +18,18 @@ from riceleaf_tools.util import files
 from riceleaf_tools.vision import images, video
 
 FRAMES = 300
+PHOTOS = 300
+CALLS = {"as a folder": "model('many')", "one by one": "[model(path) for path in glob.glob('many/*.jpg')]"}
+
+
+def python_seconds(folder: Path, *arguments: str) -> float:
+    started = time.perf_counter()
+    subprocess.run([sys.executable, *arguments], cwd=folder, check=True, capture_output=True)
+    return time.perf_counter() - started
 
 
 def seconds(folder: Path, *arguments: str, repeats: int = 3) -> float:
-    times = []
-    for _ in range(repeats):
-        started = time.perf_counter()
-        subprocess.run(
-            [sys.executable, "-m", "riceleaf", "detect", *arguments], cwd=folder, check=True, capture_output=True
-        )
-        times.append(time.perf_counter() - started)
-    return float(np.median(times))
+    return float(np.median([python_seconds(folder, "-m", "riceleaf", "detect", *arguments) for _ in range(repeats)]))
 
 
 def network_milliseconds(path: Path) -> float:
@@ -42,7 +43,8 @@ def network_milliseconds(path: Path) -> float:
 
 
 def main(photo: Path, *others: Path) -> None:
-    pixels, rng = images.read(photo).pixels, np.random.default_rng(0)
+    pixels = images.read(photo).pixels
+    rng = np.random.default_rng(0)
 
     def enlarged(width: int, height: int) -> np.ndarray:
         """With a sensor's noise, without which it would decode too easily."""
@@ -51,7 +53,8 @@ def main(photo: Path, *others: Path) -> None:
         )
 
     with tempfile.TemporaryDirectory() as name:
-        folder, wide = Path(name), enlarged(1280 + FRAMES, 720)
+        folder = Path(name)
+        wide = enlarged(1280 + FRAMES, 720)
         files.write(folder / "small.jpg", images.jpeg(enlarged(640, 480)))
         files.write(folder / "large.jpg", images.jpeg(enlarged(4000, 3000)))
         video.record(folder / "pan.mp4", 30, (wide[:, left : left + 1280] for left in range(FRAMES)))
@@ -61,6 +64,12 @@ def main(photo: Path, *others: Path) -> None:
             print(
                 f"720p, start included {flags}: {FRAMES / seconds(folder, 'pan.mp4', *flags, repeats=1):.1f} frames/s"
             )
+        for number in range(PHOTOS):
+            files.write(folder / f"many/{number}.jpg", images.jpeg(enlarged(300, 300)))
+        print(f"Small photos, start included: {PHOTOS / seconds(folder, 'many', repeats=1):.1f} a second")
+        for name, call in CALLS.items():
+            script = f"import glob, riceleaf; model = riceleaf.load(); {call}"
+            print(f"The same from Python, {name}: {PHOTOS / python_seconds(folder, '-c', script):.1f} a second")
     for path in (models.SHIPPED, *others):
         print(f"The network of {path.name} alone: {network_milliseconds(path):.1f} ms")
 

@@ -75,7 +75,8 @@ def desk(leaves, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", ["../README", "start", "study", "run", "gan", "detect", "page", "configs", "data", "adapt", "label"]
+    "name",
+    ["../README", "start", "study", "run", "gan", "detect", "python", "page", "configs", "data", "adapt", "label"],
 )
 def test_its_commands_run(name, desk):
     page, address = ROOT / f"docs/{name}.md", ""
@@ -83,7 +84,7 @@ def test_its_commands_run(name, desk):
     if name in ("detect", "page"):
         shutil.copytree(STORED / "detector_1/ssd_demo", desk / "runs/field")
     runnable = [line for line in lines(page) if not ELSEWHERE.search(line)]
-    assert runnable
+    assert runnable or blocks(page, "python")
     with contextlib.ExitStack() as servers:
         for line in runnable:
             more = next((more for start, more in SHORTER.items() if line.startswith(start)), "")

@@ -251,16 +251,22 @@ def test_the_longest_names_get_their_rows_and_pictures(here):
 
 
 def test_ctrl_c_keeps_the_finished_photos(here):
-    class Interrupted(spots.Colours):
-        def diagnose(self, pixels):
-            if self.calls == 2:
-                signal.raise_signal(signal.SIGINT)
-            return super().diagnose(pixels)
+    model = spots.model()
+    predict = model.detector.predict
+    searched = []
 
-    for number in range(8):
+    def interrupted(batch):
+        searched.append(batch)
+        if len(searched) == 3:
+            signal.raise_signal(signal.SIGINT)
+        return predict(batch)
+
+    model.detector.predict = interrupted
+    for number in range(9):
         save(here / f"in/{number}.jpg", ILL)
-    assert detect("in", model=spots.model(classifier=Interrupted()), fails=True).exit_code == 130
-    assert named() == named("detections/detections.csv") == ["0.jpg", "1.jpg", "2.jpg"]
+    assert detect("in", model=model, fails=True).exit_code == 130
+    assert 3 <= len(searched) < 9
+    assert named() == named("detections/detections.csv") == [f"{number}.jpg" for number in range(len(searched))]
 
 
 def test_files_that_are_not_read_are_named(here):

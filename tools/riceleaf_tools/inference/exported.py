@@ -37,14 +37,18 @@ def predictor(card: Card, network: Callable[[np.ndarray], dict[str, Any]]) -> Pr
     return Predictor(card.header, card.frame, card.selection, predict)
 
 
-def session(path: Path) -> Any:
-    """An onnxruntime session on the CPU."""
+def session(path: Path, spins: bool = False) -> Any:
+    """An onnxruntime session on the CPU, which several threads may run at once.
+
+    If it `spins`, its own threads stay awake between layers. That suits a small network, but takes cores from others.
+    """
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
     content = path.read_bytes()
     options = onnxruntime.SessionOptions()
     options.add_session_config_entry("session.force_spinning_stop", "1")  # Leaves the cores to decoding and drawing.
+    options.add_session_config_entry("session.intra_op.allow_spinning", str(int(spins)))
     options.log_severity_level = 4
     try:
         return onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"], enable_fallback=0)
@@ -57,7 +61,7 @@ def _foreign(path: Path) -> UserError:
 
 
 def _onnx(path: Path) -> Predictor:
-    opened = session(path)
+    opened = session(path, spins=True)
     if not (text := opened.get_modelmeta().custom_metadata_map.get(CARD)):
         raise _foreign(path)
     names = ["boxes", "scores"]

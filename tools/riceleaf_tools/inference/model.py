@@ -17,13 +17,13 @@ from riceleaf_tools.inference.predictor import Predictor
 from riceleaf_tools.inference.result import PICTURE_SIDE, Result
 from riceleaf_tools.metrics.diagnosis import FLOOR
 from riceleaf_tools.util.errors import UserError
-from riceleaf_tools.util.progress import in_threads
+from riceleaf_tools.util.progress import ahead, in_threads
 from riceleaf_tools.vision import images
 from riceleaf_tools.vision.boxes import Boxes
 
 
 class Classifier(Protocol):
-    """Diagnoses a photo as a whole."""
+    """Diagnoses a photo as a whole. Several threads may call it at once."""
 
     @property
     def classes(self) -> Sequence[str]: ...
@@ -39,6 +39,9 @@ class _Impression(NamedTuple):
 
     diagnosis: Diagnosis | None  # A classifier's.
     is_familiar: bool
+
+
+_Viewed = tuple[images.Picture, _Impression]
 
 
 @dataclass(frozen=True, repr=False)
@@ -109,7 +112,7 @@ class Model:
         pictures: Iterable[images.Picture],
         min_score: float | None = None,
         tiled: bool = True,
-        times: Sequence[float] = (),
+        times: Sequence[float] | None = None,
     ) -> Iterator[Result]:
         """A result for each picture, as it comes.
 
@@ -117,12 +120,8 @@ class Model:
         boxes, but only the first of each second is judged as a whole.
         """
         threshold = self.min_score if min_score is None else min_score
-        judged_at = None
-        for index, (picture, found) in enumerate(self._searched(pictures, threshold, tiled)):
-            moment = int(times[index] - times[0]) if times else index
-            if moment != judged_at:
-                impression = self._impression(picture.pixels)
-                judged_at = moment
+        viewed = self._photos(pictures) if times is None else self._frames(pictures, times)
+        for (picture, impression), found in self._searched(viewed, threshold, tiled):
             diagnosis = self._judged(impression, found, threshold)
             candidates = Boxes.of() if diagnosis.reason == NOT_RICE else found
             boxes = self.shown(candidates, diagnosis, min_score)
@@ -152,26 +151,37 @@ class Model:
             return found[found.scores >= needed]
         return found[found.scores >= self.min_score]
 
-    def _searched(
-        self, pictures: Iterable[images.Picture], min_score: float, tiled: bool
-    ) -> Iterator[tuple[images.Picture, Boxes]]:
+    def _searched(self, viewed: Iterator[_Viewed], min_score: float, tiled: bool) -> Iterator[tuple[_Viewed, Boxes]]:
         if self.detector is None:
-            yield from ((picture, Boxes.of()) for picture in pictures)
+            yield from ((one, Boxes.of()) for one in viewed)
             return
         strangers = set(self.detector.header.classes) - set(self.classes)
         weakest = min(min_score, FLOOR)
         uncapped_from = max(min(min_score, self.min_score), FLOOR)
-        pictures = iter(pictures)
-        while batch := list(itertools.islice(pictures, self.detector.batch)):
-            sizes = [picture.size for picture in batch]
-            found = self.detector.detect([picture.pixels for picture in batch], sizes, weakest, tiled, uncapped_from)
-            for picture, boxes in zip(batch, found, strict=True):
-                yield picture, boxes[~np.isin(boxes.names, list(strangers))] if strangers else boxes
+        while batch := list(itertools.islice(viewed, self.detector.batch)):
+            pixels = [picture.pixels for picture, _ in batch]
+            sizes = [picture.size for picture, _ in batch]
+            found = self.detector.detect(pixels, sizes, weakest, tiled, uncapped_from)
+            for one, boxes in zip(batch, found, strict=True):
+                yield one, boxes[~np.isin(boxes.names, list(strangers))] if strangers else boxes
 
     def _impression(self, pixels: np.ndarray) -> _Impression:
         if self.classifier:
             return _Impression(self.classifier.diagnose(pixels), True)
         return _Impression(None, self.is_familiar is None or self.is_familiar(pixels))
+
+    def _photos(self, pictures: Iterable[images.Picture]) -> Iterator[_Viewed]:
+        """Two at a time, which keeps the cores busy while the last photo is searched and drawn."""
+        return ahead(lambda picture: (picture, self._impression(picture.pixels)), pictures, workers=2, waiting=2)
+
+    def _frames(self, pictures: Iterable[images.Picture], times: Sequence[float]) -> Iterator[_Viewed]:
+        judged_at = None
+        for index, picture in enumerate(pictures):
+            second = int(times[index] - times[0])
+            if second != judged_at:
+                impression = self._impression(picture.pixels)
+                judged_at = second
+            yield picture, impression
 
     def _judged(self, impression: _Impression, found: Boxes, min_score: float) -> Diagnosis:
         if impression.diagnosis:
