@@ -36,7 +36,8 @@ def gpus(python: str) -> list[str]:
     if result.returncode:
         cause = (result.stderr.strip().splitlines() or ["it failed"])[-1]
         raise UserError(f"{python}: cannot run the GAN ({cause}). {install('gan')}")
-    count, visible = int(result.stdout), os.environ.get("CUDA_VISIBLE_DEVICES")
+    count = int(result.stdout)
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     return visible.split(",")[:count] if visible else list(map(str, range(count)))
 
 

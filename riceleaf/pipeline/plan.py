@@ -1,6 +1,6 @@
-"""What `run` and `study` hand to their stages: `plan.json`, and a `photos.json` in each part.
+"""What `run` and `study` hand to their stages: `plan.json`, and a `photos.json` in each fold.
 
-A part is one division of the photos, with a folder for all that is trained on it. `run` has one, a study one a fold.
+A fold is one division of the photos, with a folder for all that is trained on it. `run` has just one.
 """
 
 import dataclasses
@@ -14,15 +14,38 @@ from riceleaf_tools.data.dataset import Photo
 from riceleaf_tools.util import files
 from riceleaf_tools.vision.boxes import Boxes
 
-PLAN, ERROR, CONFIGS, PACE, LOGS = map(Path, ("plan.json", ".error", "configs", "pace", "logs"))
-PHOTOS, RECORDS, ARMS, YIELDS, LABELS = map(Path, ("photos.json", "tfrecords", "arms", "yields", "labels"))
-GAN, SYNTHETIC, STANDARD = "gan", "synthetic", "standard"
-RUN, CLEAN, EXPLORE, FIRST_PAPER, SECOND_PAPER = "run", "clean", "explore", "first_paper", "second_paper"  # Protocols.
+# In --out.
+PLAN = Path("plan.json")
+REPORT = Path("report.html")
+RESULTS = Path("results.json")
+ERROR = Path(".error")
+CONFIGS = Path("configs")
+PACE = Path("pace")
+LOGS = Path("logs")
+
+# In a fold's folder.
+PHOTOS = Path("photos.json")
+RECORDS = Path("tfrecords")
+ARMS = Path("arms")
+YIELDS = Path("yields")
+LABELS = Path("labels")
+
+GAN = "gan"
+SYNTHETIC = "synthetic"
+STANDARD = "standard"
+COMMAND = "run"  # The name under which `run`, `study` and their stages own files.
+
+# Protocols: the ways to divide the photos.
+RUN = "run"
+CLEAN = "clean"
+EXPLORE = "explore"
+FIRST_PAPER = "first_paper"
+SECOND_PAPER = "second_paper"
 
 LEAST_COUNT = 200
 MEASURED = 240  # Pictures that the metrics can afford when time is short.
 UNFILTERED = -1.0  # A threshold that every image passes.
-ARM_SHARE = 0.31  # Of a run's minutes, for all standard arms. The GAN arms take as long again.
+ARM_TIME = 0.31  # Of a run's minutes, for all standard arms. The GAN arms take as long again.
 SLACK = 1.08  # A GAN arm has a fixed number of steps, so leave it room to be slower.
 
 
@@ -57,8 +80,8 @@ class Source:
 class Arm:
     source: str | None = None
     augment: bool = True
-    share: float | None = None  # Of the draws, at most, for the source. None pools it with the real photos.
-    finish: float = 0.0  # The last share of the steps, on real photos only.
+    synthetic_fraction: float | None = None  # Of the images drawn, at most. None pools them with the real photos.
+    finish: float = 0.0  # The last fraction of the steps, on real photos only.
 
 
 @dataclass(frozen=True)
@@ -70,10 +93,10 @@ class Training:
 
 @dataclass(frozen=True)
 class Plan:
-    """Parts, GANs, sources and trainings are keyed by their folders."""
+    """Folds, GANs, sources and trainings are keyed by their folders."""
 
     data: list[str]
-    parts: dict[str, str]  # With their protocols.
+    folds: dict[str, str]  # With their protocols.
     steps: dict[str, int | None]  # By detector. None: as many as its standard arm takes.
     gans: dict[str, Gan]
     sources: dict[str, Source]
@@ -83,7 +106,7 @@ class Plan:
     measured: int | None = None  # Pictures for a GAN's metrics. None: as for `gan metrics`.
     seed: int = 0
     gan_python: str = ""
-    corrections: dict[str, str] = field(default_factory=dict)  # By part; see `workflow.corrections`.
+    corrections: dict[str, str] = field(default_factory=dict)  # By fold; see `workflow.corrections`.
     drawn: bool = False
     minutes: float | None = None  # For `run`. A study turns its minutes into steps beforehand.
     reading_seconds: float = 0.0
@@ -95,7 +118,7 @@ class Plan:
 
     @property
     def is_study(self) -> bool:
-        return RUN not in self.parts.values()
+        return RUN not in self.folds.values()
 
     def training(self, detector: str, arm: str, seed: int) -> str:
         return next(name for name, one in self.trainings.items() if one == Training(detector, arm, seed))
@@ -123,7 +146,7 @@ class Plan:
         return max(0.97 * minutes - 1.25 - 2 * self.reading_seconds / 60, 0.2 * minutes)
 
     def arm_minutes(self) -> float | None:
-        return self.minutes and ARM_SHARE * self._training_minutes(self.minutes) / len(self.steps)
+        return self.minutes and ARM_TIME * self._training_minutes(self.minutes) / len(self.steps)
 
     def gan_minutes(self, standard_seconds: float) -> float | None:
         if not self.minutes:

@@ -1,15 +1,15 @@
 """`riceleaf run`: check everything that can be checked at once, then let Snakemake run what is stale."""
 
-import shlex
 import time
 from pathlib import Path
 from typing import Any
 
 from gan_torch import settings as gan_settings
-from riceleaf.pipeline import workflow
+from riceleaf.pipeline import snakemake, workflow
 from riceleaf.pipeline.plan import (
     GAN,
     MEASURED,
+    RESULTS,
     RUN,
     STANDARD,
     SYNTHETIC,
@@ -20,7 +20,7 @@ from riceleaf.pipeline.plan import (
     Training,
     save_photos,
 )
-from riceleaf.pipeline.presets import LESION_GAN, Preset
+from riceleaf.pipeline.presets import LESION_GAN, Preset, Recipe
 from riceleaf_tools.data import dataset, splits
 from riceleaf_tools.synthesis import lesions
 from riceleaf_tools.util import files, hub
@@ -28,14 +28,20 @@ from riceleaf_tools.util.errors import UserError
 from riceleaf_tools.util.progress import say
 
 
-def run(out: Path, source: dataset.DataOptions, minutes: float | None, drawn: bool = False, **given: Any) -> None:
-    started, seed, recipe = time.monotonic(), source.seed, workflow.Recipe.taken_from(given)
-    python, _, chosen = workflow.surroundings(recipe)
-    detectors = workflow.detectors(recipe.config or chosen.detectors, recipe.width)
+def run(out: Path, source: dataset.DataOptions, recipe: Recipe, drawn: bool = False) -> dict[str, Any]:
+    """Returns the content of results.json. `drawn` says that the leaves are the demo's."""
+    started = time.monotonic()
+    machine = workflow.surroundings(recipe)
+    preset = machine.preset
+    detectors = workflow.detectors(recipe.config or preset.detectors, recipe.width)
     data = splits.load(out, source)
     photos = [photo for photo in data.real if photo.split]
     _check_splits(photos, data)
-    gan = _fitting_gan(photos, chosen, recipe.gan)
+    gan = _fitting_gan(photos, preset, recipe.gan)
+    of_lesions = gan_settings.PRESETS[gan].lesions
+    synthetic = Source(
+        GAN, of_lesions, recipe.count or preset.count, preset.threshold, preset.top_up, preset.keep_copies
+    )
 
     if gan_settings.PRESETS[gan].projected:  # Now, and not after the standard arm.
         hub.weights(gan_settings.RESNET, "With `--config ssd_light --gan plain`, no download is needed")
@@ -43,33 +49,28 @@ def run(out: Path, source: dataset.DataOptions, minutes: float | None, drawn: bo
         splits.keep(data, out, source)
         save_photos(out, photos)
         workflow.save_detectors(out, detectors)
-        rules = chosen.threshold, chosen.top_up, chosen.keep_copies
         plan = Plan(
             data=[root.resolve().name for root in data.roots],
-            parts={".": RUN},
+            folds={".": RUN},
             steps=dict.fromkeys(detectors, recipe.steps),
             gans={GAN: Gan(gan, recipe.size, recipe.kimg)},
-            sources={SYNTHETIC: Source(GAN, gan_settings.PRESETS[gan].lesions, recipe.count or chosen.count, *rules)},
-            arms={STANDARD: Arm(), GAN: Arm(SYNTHETIC, share=chosen.share, finish=chosen.finish)},
-            trainings={f"{name}_{arm}": Training(name, arm, seed) for name in detectors for arm in (STANDARD, GAN)},
-            features=chosen.features,
-            measured=MEASURED if minutes else None,
-            seed=seed,
-            gan_python=python,
+            sources={SYNTHETIC: synthetic},
+            arms={STANDARD: Arm(), GAN: Arm(SYNTHETIC, True, preset.synthetic_fraction, preset.finish)},
+            trainings={
+                f"{name}_{arm}": Training(name, arm, source.seed) for name in detectors for arm in (STANDARD, GAN)
+            },
+            features=preset.features,
+            measured=MEASURED if recipe.minutes else None,
+            seed=source.seed,
+            gan_python=machine.gan_python,
             corrections={".": workflow.corrections(out)},
             drawn=drawn,
-            minutes=minutes,
+            minutes=recipe.minutes,
             reading_seconds=time.monotonic() - started,
         )
-        workflow.make(out, plan)
-
-    results = files.read_json(out / "results.json")
-    kept = results["arms"][results["kept"]]["test"]["mean"]
-    print(*(comparison["verdict"] for comparison in results["comparisons"]), sep="\n")
-    print(
-        f"Kept {results['kept']}: test mAP50 {kept['AP50']:.3f}, mAP70 {kept['AP70']:.3f}" + " on drawn leaves" * drawn
-    )
-    print(f"Open {out / 'report.html'}, or try: riceleaf detect PHOTOS --model {shlex.quote(str(out))}")
+        if snakemake.prepare(out, plan):
+            snakemake.make(out, plan)
+    return dict(files.read_json(out / RESULTS))
 
 
 def _check_splits(photos: list[dataset.Photo], data: dataset.Dataset) -> None:

@@ -3,6 +3,7 @@
 import io
 import warnings
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import matplotlib
@@ -18,6 +19,9 @@ if TYPE_CHECKING:
 matplotlib.rcParams.update({"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False})
 matplotlib.rcParams["pdf.fonttype"] = 42  # Journals refuse Type 3 fonts.
 
+NARROW_INCHES = 4.4
+LEGEND_CLASSES = 12
+
 
 def panels(count: int, width: float = 9.6, height: float = 3.3) -> tuple[Figure, Any]:
     figure = Figure((width, height), dpi=110, layout="constrained")
@@ -31,7 +35,34 @@ def encoded(figure: Figure, kind: str = "png") -> bytes:
     return out.getvalue()
 
 
-def learning(runs: dict[str, "Header"]) -> bytes:
+@dataclass(frozen=True)
+class Chart:
+    """PNGs of one figure for a page."""
+
+    wide: bytes
+    narrow: bytes  # For a phone, with the panels below each other.
+
+
+def for_page(figure: Figure) -> Chart:
+    """The figure is left in its narrow form."""
+    wide = encoded(figure)
+    width, height = figure.get_size_inches()
+    if width <= 1.5 * NARROW_INCHES:
+        return Chart(wide, wide)
+    grid = figure.add_gridspec(len(figure.axes), 1)
+    for row, panel in enumerate(figure.axes):
+        panel.set_subplotspec(grid[row])
+    figure.set_size_inches(NARROW_INCHES, height * (1 + 0.7 * (len(figure.axes) - 1)))
+    return Chart(wide, encoded(figure))
+
+
+def legend_below(figure: Figure, entries: dict[str, Any]) -> None:
+    """In as many columns as fit a narrow figure."""
+    columns = max(44 // (6 + max(map(len, entries), default=0)), 1)
+    figure.legend(entries.values(), entries, frameon=False, loc="outside lower center", ncols=columns, fontsize=9)
+
+
+def learning(runs: dict[str, "Header"]) -> Figure:
     figure, (loss, score) = panels(2)
     for name, run in runs.items():
         loss.plot([row["step"] for row in run.curve], [row["Loss/total_loss"] for row in run.curve], label=name)
@@ -40,28 +71,29 @@ def learning(runs: dict[str, "Header"]) -> bytes:
     loss.set(xlabel="step", title="Training loss", ylim=(0, 1.3 * top + 1e-6))
     score.set(xlabel="step", title="Validation mAP50", ylim=(0, 1.02))
     loss.legend(frameon=False)
-    return encoded(figure)
+    return figure
 
 
-def precision_recall(matches: dict[str, ap.Matches]) -> bytes:
-    figure, pair = panels(2)
+def precision_recall(matches: dict[str, ap.Matches]) -> Figure:
+    figure, pair = panels(2, height=3.6)
     curves = {name: match.precision() for name, match in matches.items() if match.truths.sum()}
     for panel, at in zip(pair, (ap.AT_50, ap.AT_70), strict=True):
         lines = [panel.plot(ap.RECALLS, curve[at])[0] for curve in curves.values()]
         panel.set(xlabel="recall", ylabel="precision", title=f"IoU {ap.IOUS[at]:.1f}", xlim=(0, 1), ylim=(0, 1.02))
-    figure.legend(lines[:12], list(curves)[:12], frameon=False, loc="outside right upper")
-    return encoded(figure)
+    legend_below(figure, dict(list(zip(curves, lines, strict=True))[:LEGEND_CLASSES]))
+    return figure
 
 
 def confusion(counts: Sequence[Sequence[int]], classes: Sequence[str], title: str, nothing: str) -> Figure:
-    side, table = min(3.2 + 0.45 * len(classes), 20), np.array(counts)
+    side = min(3.2 + 0.45 * len(classes), 20)
+    table = np.array(counts)
     figure, panel = panels(1, side + 0.8, side)
-    shares = table / np.maximum(table.sum(1, keepdims=True), 1)
-    panel.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    fractions = table / np.maximum(table.sum(1, keepdims=True), 1)
+    panel.imshow(fractions, cmap="Blues", vmin=0, vmax=1)
     for (row, column), count in np.ndenumerate(table):
         if count:
             panel.text(
-                column, row, count, ha="center", va="center", color="white" if shares[row, column] > 0.5 else "black"
+                column, row, count, ha="center", va="center", color="white" if fractions[row, column] > 0.5 else "black"
             )
     panel.set_xticks(range(len(table)), [*classes, nothing], rotation=30, ha="right")
     panel.set_yticks(range(len(table)), [*classes, "no lesion"])
@@ -69,11 +101,11 @@ def confusion(counts: Sequence[Sequence[int]], classes: Sequence[str], title: st
     return figure
 
 
-def gan_curves(curve: Sequence[dict[str, float]]) -> bytes:
+def gan_curves(curve: Sequence[dict[str, float]]) -> Figure:
     figure, (loss, ada) = panels(2, height=2.8)
-    series = [(loss, "generator_loss", "generator"), (loss, "discriminator_loss", "discriminator")]
     for panel, key, name in [
-        *series,
+        (loss, "generator_loss", "generator"),
+        (loss, "discriminator_loss", "discriminator"),
         (ada, "p", "augmentation probability p"),
         (ada, "real_signs", "mean sign of D(real)"),
     ]:
@@ -81,4 +113,4 @@ def gan_curves(curve: Sequence[dict[str, float]]) -> bytes:
         panel.legend(frameon=False)
     loss.set(xlabel="kimg", title="GAN losses")
     ada.set(xlabel="kimg", title="Adaptive augmentation")
-    return encoded(figure)
+    return figure

@@ -20,6 +20,8 @@ def _figure(value: float | None, places: int = 3) -> str:
 
 def render(template: str, **values: Any) -> bytes:
     loader = jinja2.PackageLoader("riceleaf.reports")
-    environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
+    environment = jinja2.Environment(
+        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, extensions=["jinja2.ext.do"]
+    )
     environment.filters |= {"embed": _embed, "figure": _figure}
     return environment.get_template(template).render(values).encode(errors="backslashreplace")

@@ -29,12 +29,14 @@ class Choice:
         kind, _, rest = "".join(text.lower().replace("-", "_").split()).partition(":")
         if kind not in ARM_KINDS:
             raise UserError(f"--arm {text}: the arms are {', '.join(ARM_KINDS)}.{suggest(kind, ARM_KINDS)}")
-        options, allowed = {}, OPTIONS.get(kind, ())
+        options = {}
+        allowed = OPTIONS.get(kind, ())
         for name, _, value in (pair.partition("=") for pair in filter(None, rest.split(","))):
             if name not in allowed:
                 known = ", ".join(allowed) or "no options"
                 raise UserError(f"--arm {text}: {kind} takes {known}, but not {name}.{suggest(name, allowed)}")
-            (low, high), number = LIMITS[name], float(value) if value.replace(".", "", 1).isdecimal() else math.nan
+            low, high = LIMITS[name]
+            number = float(value) if value.replace(".", "", 1).isdecimal() else math.nan
             if not low <= number <= high or (name == "filter" and number not in (0, 1)):
                 raise UserError(f"--arm {text}: {name} must be {low} {'or' if name == 'filter' else 'to'} {high}")
             options[name] = number
@@ -58,12 +60,14 @@ class Choice:
 
 def build(choices: Sequence[Choice], preset: Preset, count: int | None) -> tuple[dict[str, Arm], dict[str, Source]]:
     """The standard arm comes first, asked for or not, since the others are set against it."""
-    arms, sources = {STANDARD: Arm()}, {}
+    arms = {STANDARD: Arm()}
+    sources = {}
     for choice in choices:
         if choice.kind not in OPTIONS:
             arms[choice.kind] = Arm(augment=choice.kind == STANDARD)
             continue
         sources[name := f"{SYNTHETIC}_{choice.name(OF_THE_IMAGES)}"] = choice.source(preset, count)
-        share, finish = choice.options.get("share", preset.share), choice.options.get("finish", preset.finish)
-        arms[choice.name()] = Arm(name, share=share, finish=finish)
+        fraction = choice.options.get("share", preset.synthetic_fraction)
+        finish = choice.options.get("finish", preset.finish)
+        arms[choice.name()] = Arm(name, synthetic_fraction=fraction, finish=finish)
     return arms, sources

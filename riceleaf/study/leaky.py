@@ -36,7 +36,8 @@ class Order:
         """Of the held-out copies, a random one in `copies` is kept: scoring all would only take longer."""
 
         def copies(item: tuple[int, Photo]) -> list[Photo]:
-            (index, photo), made = item, []
+            index, photo = item
+            made = []
             assert photo.boxes is not None
             pixels, [boxes] = lesions.read(photo, photo.boxes)
             for number in range(self.copies):

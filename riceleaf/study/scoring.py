@@ -1,4 +1,4 @@
-"""Scoring one training's chosen checkpoint, once, on the photos that its part holds out."""
+"""Scoring one training's chosen checkpoint, once, on the photos that its fold holds out."""
 
 import dataclasses
 from pathlib import Path
@@ -21,7 +21,8 @@ def held_out_split(protocol: str) -> str:
 
 
 def score(folder: Path, protocol: str, source: str | None) -> dict[str, Any]:
-    model, held = models.load(folder), cases.from_records(RECORDS, held_out_split(protocol))
+    model = models.load(folder)
+    held = cases.from_records(RECORDS, held_out_split(protocol))
     trained = cases.from_records(RECORDS, "train")
     tested = scoring.score(model, held)
     scores = {

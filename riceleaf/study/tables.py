@@ -1,6 +1,6 @@
 """A study's tables, for the page, for spreadsheets and for LaTeX."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,10 +10,9 @@ from tabulate import tabulate
 
 from riceleaf.pipeline.plan import LABELS, STANDARD, YIELDS
 from riceleaf.study import statistics
-from riceleaf.study.outcomes import Outcome, Outcomes, Pair
+from riceleaf.study.outcomes import Outcomes, Pair
+from riceleaf.study.statistics import mean_of_known
 from riceleaf_tools.util import files, tables
-
-FINDINGS = ("no measurable difference", "gain", "loss")
 
 
 @dataclass(frozen=True)
@@ -40,24 +39,23 @@ def _shown(cell: Any) -> str:
     return "-" if cell is None else str(cell)
 
 
-def _mean(values: Iterable[float | None]) -> float | None:
-    known = [value for value in values if value is not None]
-    return float(np.mean(known)) if known else None
-
-
 def scores(study: Outcomes) -> Table:
     def row(pair: Pair) -> list[Any]:
-        some, map50 = list(study.each(pair)), study.map50(pair)
-        means = [_mean(one.mean[key] for one in some) for key in ("AP50", "AP70", "AP50_95")]
+        some = list(study.each(pair))
+        map50 = study.map50(pair)
+        means = [mean_of_known(one.mean[key] for one in some) for key in ("AP50", "AP70", "AP50_95")]
         spread = float(map50.std(ddof=1)) if map50.size > 1 else None
-        diagnosis = _mean(one.result["held_out"]["diagnosis"] for one in some)
-        mixed = _mean(one.result["with_synthetic"]["mean"]["AP50"] for one in some if "with_synthetic" in one.result)
+        diagnosis = mean_of_known(one.result["held_out"]["diagnosis"] for one in some)
+        mixed = mean_of_known(
+            one.result["with_synthetic"]["mean"]["AP50"] for one in some if "with_synthetic" in one.result
+        )
         steps = round(np.mean([one.result["steps"] for one in some]))
         return [*pair, steps, means[0], spread, *means[1:], diagnosis, mixed]
 
     columns = ["detector", "arm", "steps", "mAP50", "its SD", "mAP70", "mAP50:95", "diagnosis"]
     rows = list(map(row, study.pairs))
-    columns += ["mAP50 with synthetic test images"] * any(row[-1] is not None for row in rows)
+    if any(row[-1] is not None for row in rows):
+        columns.append("mAP50 with synthetic test images")
     return Table("Scores on the held-out photos", columns, [row[: len(columns)] for row in rows])
 
 
@@ -70,7 +68,7 @@ def gains(study: Outcomes) -> Table:
             *vars(c.test).values(),
             c.adjusted,
             *c.scenes,
-            FINDINGS[c.finding] if c.adjusted is not None else None,
+            c.finding,
         ]
         for c in study.comparisons
     ]
@@ -78,11 +76,8 @@ def gains(study: Outcomes) -> Table:
 
 
 def classes(study: Outcomes) -> Table:
-    def value(outcome: Outcome, name: str, key: str) -> float | None:
-        return outcome.result["held_out"]["classes"].get(name, {}).get(key)  # type: ignore[no-any-return]
-
     rows = [
-        [*pair, key, *(_mean(value(one, name, key) for one in study.each(pair)) for name in study.classes)]
+        [*pair, key, *(study.class_score(pair, name, key) for name in study.classes)]
         for key in ("AP50", "AP70")
         for pair in study.pairs
     ]
@@ -95,8 +90,9 @@ def folds(study: Outcomes) -> Table:
         scores = study.values(
             pair, lambda o: [o.result["train"]["diagnosis"], o.result["held_out"]["diagnosis"], o.mean["AP50"]]
         ).mean(1)
-        rows += [[*pair, part, *row] for part, row in zip(study.parts, scores.tolist(), strict=True)]
-        rows += [[*pair, "mean", *scores.mean(0).tolist()]] * (len(scores) > 1)
+        rows += [[*pair, fold, *row] for fold, row in zip(study.folds, scores.tolist(), strict=True)]
+        if len(scores) > 1:
+            rows.append([*pair, "mean", *scores.mean(0).tolist()])
     columns = ["detector", "arm", "fold", "training accuracy", "held-out accuracy", "held-out mAP50"]
     return Table("Accuracy of the diagnosis in each fold", columns, rows)
 
@@ -118,7 +114,7 @@ def backbones(study: Outcomes) -> Table:
     for detector in study.plan.steps:
         counts = study.confusion(pair := (detector, STANDARD))[:-1]
         right = [float(row[index] / row.sum()) if row.any() else None for index, row in enumerate(counts)]
-        minutes = _mean(one.result["seconds"] / 60 for one in study.each(pair))
+        minutes = mean_of_known(one.result["seconds"] / 60 for one in study.each(pair))
         rows.append([detector, minutes, float(counts.trace() / counts.sum()), *right])
     return Table(
         "Accuracy of each detector's standard arm", ["detector", "minutes", "all photos", *study.classes], rows
@@ -128,9 +124,11 @@ def backbones(study: Outcomes) -> Table:
 def gans(study: Outcomes) -> Table:
     rows = []
     for name in study.plan.gans:
-        stored = [files.read_json(Path(part, name, "metrics.json")) for part in study.parts]
-        means = [_mean(one["rows"][-1].get(key) for one in stored) for key in ("fid", "kid", "precision", "recall")]
-        kimg = _mean(files.read_json(Path(part, name, "training.json"))["kimg"] for part in study.parts)
+        stored = [files.read_json(Path(fold, name, "metrics.json")) for fold in study.folds]
+        means = [
+            mean_of_known(one["rows"][-1].get(key) for one in stored) for key in ("fid", "kid", "precision", "recall")
+        ]
+        kimg = mean_of_known(files.read_json(Path(fold, name, "training.json"))["kimg"] for fold in study.folds)
         rows.append([name, stored[0]["size"], kimg, *means, stored[0]["features"].partition(" (")[0]])
     return Table("The GANs", ["GAN", "px", "kimg", "FID", "KID", "precision", "recall", "features"], rows)
 
@@ -138,21 +136,22 @@ def gans(study: Outcomes) -> Table:
 def images(study: Outcomes) -> Table:
     rows = []
     for name, source in study.plan.sources.items():
-        for part in study.parts:
-            yields = files.read_json(part / YIELDS / f"{name}.json") if source.gan else []
+        for fold in study.folds:
+            yields = files.read_json(fold / YIELDS / f"{name}.json") if source.gan else []
             counts = [sum(row[key] for row in yields) if yields else None for key in ("tried", "copies", "kept")]
-            rows.append([name, part, *counts, sum(files.read_json(part / LABELS / f"{name}.json")["usable"].values())])
+            rows.append([name, fold, *counts, sum(files.read_json(fold / LABELS / f"{name}.json")["usable"].values())])
     return Table("Synthetic images", ["set", "fold", "generated", "near copies", "kept", "images trained on"], rows)
 
 
 def trainings(study: Outcomes) -> Table:
     def rows(pair: Pair) -> Iterator[list[Any]]:
-        for part, seeds in zip(study.parts, study.of[pair], strict=True):
+        for fold, seeds in zip(study.folds, study.of[pair], strict=True):
             for seed, one in zip(study.seeds, seeds, strict=True):
-                best, scores = one.result["best"], (one.mean[key] for key in ("AP50", "AP70"))
+                best = one.result["best"]
+                scores = (one.mean[key] for key in ("AP50", "AP70"))
                 yield [
                     *pair,
-                    part,
+                    fold,
                     seed,
                     best["step"],
                     best["mAP50"],

@@ -149,10 +149,10 @@ def _save(report: Report, output: ownership.Output) -> None:
     for name, chart in evaluation.confusions().items():
         files.write(folder / f"{name}.png", chart)
     if any(matches.truths.any() for matches in evaluation.matches.values()):
-        files.write(folder / "precision_recall.png", charts.precision_recall(evaluation.matches))
+        files.write(folder / "precision_recall.png", charts.encoded(charts.precision_recall(evaluation.matches)))
     if evaluation.model.detector and evaluation.model.detector.has_gradients:
         drawing.save_sheet(folder / "activations.png", evaluation.activations())
-        files.write(folder / "learning.png", charts.learning({"model": evaluation.header}))
+        files.write(folder / "learning.png", charts.encoded(charts.learning({"model": evaluation.header})))
     _, truths, founds = zip(*evaluation.examples(6), strict=True)
     sheet = drawing.sheet([("Truth", truths), ("The model", founds)], scoring.SHOWN_SIDE)
     drawing.save_sheet(folder / "examples.png", sheet)

@@ -102,16 +102,17 @@ class Evaluation:
     def examples(self, count: int = 12) -> list[tuple[str, np.ndarray, np.ndarray]]:
         """(name, truth, detections) for scenes spread evenly over the set, not picked by their result."""
         firsts = np.sort(np.unique([case.scene for case in self.cases], return_index=True)[1])
-        size = (SHOWN_SIDE, SHOWN_SIDE)
-        pictures = []
-        for index in firsts[np.linspace(0, len(firsts) - 1, min(count, len(firsts))).astype(int)]:
-            case = self.cases[index]
-            pixels = images.resize(case.read(SHOWN_SIDE), *size)
-            found = self.found[index]
-            shown = found[(found.scores >= self.model.min_score) & np.isin(found.names, self.model.classes)]
-            truth = self._drawn(pixels, case.truth, False, case.image_class)
-            pictures.append((case.name, truth, self._drawn(pixels, shown, True, self.answers[index].guess)))
-        return pictures
+        spread = firsts[np.linspace(0, len(firsts) - 1, min(count, len(firsts))).astype(int)]
+        return [(self.cases[index].name, *self.pictures(index)) for index in spread]
+
+    def pictures(self, index: int) -> tuple[np.ndarray, np.ndarray]:
+        """One case with its true boxes, and with the model's."""
+        case = self.cases[index]
+        pixels = images.resize(case.read(SHOWN_SIDE), SHOWN_SIDE, SHOWN_SIDE)
+        found = self.found[index]
+        shown = found[(found.scores >= self.model.min_score) & np.isin(found.names, self.model.classes)]
+        truth = self._drawn(pixels, case.truth, False, case.image_class)
+        return truth, self._drawn(pixels, shown, True, self.answers[index].guess)
 
     def _drawn(self, pixels: np.ndarray, boxes: Boxes, scores: bool, name: str | None = None) -> np.ndarray:
         caption = name if name and name != boxes.commonest() else ""

@@ -15,8 +15,8 @@ from detect_tf.pipeline_config import config
 from riceleaf.pipeline import workflow
 from riceleaf.pipeline.plan import CLEAN, EXPLORE, FIRST_PAPER, SECOND_PAPER, Arm, Gan, Plan, Training
 from riceleaf.pipeline.presets import PRESETS
-from riceleaf.pipeline.stages.__main__ import own_gpu
-from riceleaf.study import arms, leaky, parts, tables, timing
+from riceleaf.stages.__main__ import own_gpu
+from riceleaf.study import arms, folds, leaky, tables, timing
 from riceleaf_tools.data.dataset import Photo
 from riceleaf_tools.util import files
 from riceleaf_tools.util.errors import UserError
@@ -39,20 +39,20 @@ def of(part, split, key="scene"):
 
 
 @given(st.lists(st.integers(1, 4), min_size=45, max_size=70), st.integers(2, 5), st.integers(0, 99))
-def test_each_photo_is_held_out_once_and_no_scene_has_two_roles(sizes, folds, seed):
-    divided = parts.divide(every := made_up(sizes), CLEAN, folds, None, seed)
+def test_each_photo_is_held_out_once_and_no_scene_has_two_roles(sizes, count, seed):
+    divided = folds.divide(every := made_up(sizes), CLEAN, count, None, seed)
     assert Counter(d for part in divided.values() for d in of(part, "test", "digest")) == Counter(
         p.digest for p in every
     )
     for part in divided.values():
         assert len({(photo.scene, photo.split) for photo in part}) == len(sizes)
-        assert abs(len(of(part, "test")) - len(every) / folds) <= 4
+        assert abs(len(of(part, "test")) - len(every) / count) <= 4
         assert set(of(part, "train", "image_class")) == set("abc")
 
 
 def test_few_photos_are_of_distinct_scenes_and_leave_the_held_out_ones_alone():
     every = made_up([3] * 60)
-    whole, few = (parts.divide(every, CLEAN, 3, count, 0) for count in (None, 4))
+    whole, few = (folds.divide(every, CLEAN, 3, count, 0) for count in (None, 4))
     for name, part in few.items():
         assert Counter(of(part, "train", "image_class")) == dict.fromkeys("abc", 4)
         assert len(set(of(part, "train"))) == 12
@@ -62,7 +62,7 @@ def test_few_photos_are_of_distinct_scenes_and_leave_the_held_out_ones_alone():
 def test_a_users_folds_are_kept_and_a_scene_that_they_cut_is_not_trained_on():
     every = [replace(photo, fold=str(photo.scene // 3 % 2)) for photo in made_up([2] * 60)]
     every[1] = replace(every[1], fold="1")
-    for fold, part in enumerate(parts.divide(every, CLEAN, None, None, 0).values()):
+    for fold, part in enumerate(folds.divide(every, CLEAN, None, None, 0).values()):
         assert of(part, "test", "digest") == [photo.digest for photo in every if photo.fold == str(fold)]
         assert [photo.split for photo in part if photo.scene == 0] == ["test"]
 
@@ -70,13 +70,13 @@ def test_a_users_folds_are_kept_and_a_scene_that_they_cut_is_not_trained_on():
 def test_exploring_never_touches_a_test_photo_or_its_scene():
     every = [replace(p, split=("train", "train", "val", "test")[p.scene % 4]) for p in made_up([2] * 24)]
     every[7] = replace(every[7], split="train")
-    [part] = parts.divide(every, EXPLORE, None, None, 0).values()
+    [part] = folds.divide(every, EXPLORE, None, None, 0).values()
     assert {photo.scene for photo in part} == {scene for scene in range(24) if scene % 4 != 3}
 
 
 def test_too_many_folds_are_refused():
     with pytest.raises(UserError, match="fewer --folds"):
-        parts.divide(made_up([1] * 6), CLEAN, 5, None, 0)
+        folds.divide(made_up([1] * 6), CLEAN, 5, None, 0)
 
 
 @pytest.mark.parametrize(("protocol", "share", "copies"), [(FIRST_PAPER, 0.7, 8), (SECOND_PAPER, 0.5, 7)])
@@ -99,7 +99,7 @@ def test_arms_that_differ_only_in_training_share_their_images():
     texts = ["gan_lesions:share=0.3", " GAN-lesions: finish=.5, share=0.1", "gan_lesions:filter=0", "none", "standard"]
     built, sources = arms.build([arms.Choice.parse(text) for text in texts], PRESETS["cpu"], None)
     assert list(built)[:3] == ["standard", "gan_lesions_share0.3", "gan_lesions_share0.1_finish0.5"]
-    assert built["gan_lesions_share0.1_finish0.5"] == Arm("synthetic_gan_lesions", share=0.1, finish=0.5)
+    assert built["gan_lesions_share0.1_finish0.5"] == Arm("synthetic_gan_lesions", synthetic_fraction=0.1, finish=0.5)
     assert (built["none"], built["standard"]) == (Arm(augment=False), Arm())
     assert [(source.threshold, source.keep_copies) for source in sources.values()] == [(None, False), (-1, True)]
 
@@ -138,7 +138,7 @@ def test_backbones_and_widths_change_the_config(leaf_photos):
 
 @pytest.mark.parametrize("minutes", [60, 600])
 def test_minutes_are_filled_but_not_passed(tmp_path, minutes):
-    divided = parts.divide(made_up([2] * 60), CLEAN, 3, None, 0)
+    divided = folds.divide(made_up([2] * 60), CLEAN, 3, None, 0)
     built, sources = arms.build([arms.Choice.parse("gan_filtered")], PRESETS["cpu"], None)
     trainings = {f"{name}_{arm}": Training(name, arm, 0) for name in ("quick", "slow") for arm in built}
     steps = {"quick": None, "slow": None}

@@ -1,4 +1,4 @@
-"""`python -m riceleaf.pipeline.stages RULE OUTPUT` does one job, in the folder of its part."""
+"""`python -m riceleaf.stages RULE OUTPUT` does one job, in the folder of its fold."""
 
 import itertools
 import os
@@ -11,8 +11,9 @@ from pathlib import Path
 import filelock
 
 from riceleaf.pipeline import lifeline
-from riceleaf.pipeline.plan import ERROR, LOGS, Plan
-from riceleaf.pipeline.stages import detectors, pace, synthesis
+from riceleaf.pipeline.plan import COMMAND, ERROR, LOGS, Plan
+from riceleaf.stages import detectors, pace, synthesis
+from riceleaf_tools.util import ownership
 from riceleaf_tools.util.errors import UserError, explain
 
 STAGES: dict[str, Callable[[Plan, str, str], None]] = {
@@ -47,21 +48,24 @@ def _write_to(log: Path) -> None:
 
 
 def main(rule: str, output: Path) -> None:
-    plan, error = Plan.load(), ERROR.resolve()
+    plan = Plan.load()
+    error = ERROR.resolve()
     if not plan.cluster:
         lifeline.end_with_the_command()
-    part = output.parts[0] if output.parts[0] in plan.parts else "."
+    fold = output.parts[0] if output.parts[0] in plan.folds else "."
     name = output.parent.name if rule in ("arm", "gan", "gan_metrics") else output.stem
     try:
         if plan.is_study:
-            _write_to(LOGS / f"{part}_{rule}_{name}.log".removeprefix("._"))
+            _write_to(LOGS / f"{fold}_{rule}_{name}.log".removeprefix("._"))
             os.environ.setdefault("TF_NUM_INTRAOP_THREADS", os.environ.get("OMP_NUM_THREADS", "0"))
         with own_gpu(plan.gpus, Path(".gpus").resolve()):
-            os.chdir(part)
-            STAGES[rule](plan, part, name)
+            os.chdir(fold)
+            with ownership.guarding(Path(), COMMAND):
+                STAGES[rule](plan, fold, name)
     except (UserError, OSError) as cause:
+        message = explain(cause) if fold == "." else f"{fold}: {explain(cause)}"
         try:
-            error.write_text(message := f"{part}: " * (part != ".") + explain(cause), errors="backslashreplace")
+            error.write_text(message, errors="backslashreplace")
         except OSError:  # The disk is full.
             sys.exit(message)
         sys.exit(1)

@@ -8,7 +8,7 @@ from typing import Any
 
 from detect_tf import start_quietly
 from riceleaf.pipeline.plan import ARMS, LABELS, RECORDS, YIELDS, Plan, lesion_folder, load_photos
-from riceleaf.pipeline.stages.stale import note_record, photos_in, set_aside_if_stale
+from riceleaf.pipeline.stale import note_record, photos_in, set_aside_if_stale
 from riceleaf.study import leaky
 from riceleaf.tasks import labelling
 from riceleaf_tools.data import classes, dataset, provenance, records
@@ -29,12 +29,14 @@ def gan(plan: Plan, _: str, name: str) -> None:
     from gan_torch import devices, photos, settings
     from gan_torch.training import job
 
-    wanted, folder = plan.gans[name], Path(name)
-    real, chosen = load_photos(), settings.choose(wanted.preset, wanted.size)
+    wanted = plan.gans[name]
+    folder = Path(name)
+    real = load_photos()
+    chosen = settings.choose(wanted.preset, wanted.size)
     minutes = plan.minutes and plan.gan_minutes(sum(result["seconds"] for result in _teachers(plan).values()))
     kimg = wanted.kimg or (chosen.kimg if wanted.preset == "paper" else None)
     # A run's GAN may be trained further. A study's must be what its settings say, whatever came before.
-    length = [kimg] * plan.is_study
+    length = [kimg] if plan.is_study else []
     set_aside_if_stale(folder, [photos.identity(real, chosen), asdict(chosen), plan.seed, *length])
     with folders.held(folder), devices.explained():
         job.train(real, folder, chosen, kimg, minutes, plan.seed)
@@ -51,16 +53,21 @@ def generate(plan: Plan, _: str, name: str) -> None:
     from gan_torch.sampling import export, screening
 
     source = plan.sources[name]
-    run, out = Path(source.gan or ""), lesion_folder(name) if source.lesions else Path(name)
+    run = Path(source.gan or "")
+    out = lesion_folder(name) if source.lesions else Path(name)
     count = LESION_STOCK if source.lesions else source.wanted(load_photos())
     if plan.minutes or (plan.measured and (source.lesions or not source.count)):
         # Time is short. At worst, as many tries as images trained on: a try costs about a tenth as much.
         trained = 1000 * files.read_json(run / "training.json")["kimg"]
-        count = min(count, math.ceil(trained / (screening.TRIES_PER_IMAGE if source.top_up else 2)))
+        affordable = math.ceil(trained / (screening.TRIES_PER_IMAGE if source.top_up else 2))
+        if affordable < count:
+            say(f"Note: a GAN trained this briefly draws {affordable} images instead of {count}, to save time")
+            count = affordable
     yields = export.generate(run, out, count, source.filter(), plan.seed)
     say(f"The filter kept {sum(got.kept for got in yields)} of {sum(got.tried for got in yields)} generated images")
-    for got in (got for got in yields if got.kept < (got.wanted if source.top_up else 1)):
-        say(f"Note: {got.shortfall()}")
+    for got in yields:
+        if got.kept < (got.wanted if source.top_up else 1):
+            say(f"Note: {got.shortfall()}")
     rows = [
         {key: getattr(y, key) for key in ("name", "tried", "kept", "copies", "low")}
         | {"high": y.high if y.high < math.inf else None}
@@ -69,8 +76,10 @@ def generate(plan: Plan, _: str, name: str) -> None:
     files.write_json(YIELDS / f"{name}.json", rows)
 
 
-def label(plan: Plan, part: str, name: str) -> None:
-    source, folder, real = plan.sources[name], Path(name), load_photos()
+def label(plan: Plan, fold: str, name: str) -> None:
+    source = plan.sources[name]
+    folder = Path(name)
+    real = load_photos()
     known = label_map.read(RECORDS / records.LABEL_MAP)
     if source.lesions:
         blended = pasting.write(
@@ -83,7 +92,7 @@ def label(plan: Plan, part: str, name: str) -> None:
     usable = [_as_training_image(image, known) for image in images if image.generator]
     provenance.check(real + usable)
     seen = {digest for (key, _), path in provenance.makers(usable).items() for digest in provenance.seen(key, path)}
-    if order := leaky.ORDERS.get(plan.parts[part]):
+    if order := leaky.ORDERS.get(plan.folds[fold]):
         splits = order.split(usable, plan.seed)
         usable = splits["train"]
         records.write(RECORDS / f"{name}_test.record", splits["test"], known)

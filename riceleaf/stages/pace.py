@@ -17,7 +17,8 @@ SECONDS = 2.0
 
 def _timed(work: Callable[[], object]) -> tuple[float, float]:
     """Seconds for the first call, and for each later one."""
-    started, calls = time.monotonic(), 0
+    started = time.monotonic()
+    calls = 0
     work()
     warm = time.monotonic()
     while time.monotonic() < warm + SECONDS:
@@ -27,7 +28,8 @@ def _timed(work: Callable[[], object]) -> tuple[float, float]:
 
 
 def detector_pace(plan: Plan, _: str, name: str) -> None:
-    started, folder = time.monotonic(), next(iter(plan.parts)) / RECORDS
+    started = time.monotonic()
+    folder = next(iter(plan.folds)) / RECORDS
     start_quietly()
     from detect_tf.modeling import detector
     from detect_tf.pipeline_config import config
@@ -37,12 +39,11 @@ def detector_pace(plan: Plan, _: str, name: str) -> None:
     text = config.for_records(CONFIGS / f"{name}.config", len(label_map.read(folder / records.LABEL_MAP)), folder)
     with tempfile.TemporaryDirectory() as empty:
         job = Job(config.parse(text, name), Path(empty))
-    built, batches = time.monotonic() - started, job.feed.batches(0)
+    built = time.monotonic() - started
+    batches = job.feed.batches(0)
     first_step, step = _timed(lambda: job.learner.step(next(batches)[0], 0, 0, job.length))
-    model, some = (
-        detector.Detector(job.learner.for_use(), job.header),
-        (job.validation * detector.BATCH)[: detector.BATCH],
-    )
+    model = detector.Detector(job.learner.for_use(), job.header)
+    some = (job.validation * detector.BATCH)[: detector.BATCH]
     first_scores, scores = _timed(lambda: validation.validate(model, some))
     # A job traces the network again for its losses, and once more for its final scores.
     pace = {"start": built + first_step + 3 * first_scores, "step": step, "photo": scores / len(some)}
@@ -56,12 +57,15 @@ def gan_pace(plan: Plan, _: str, name: str) -> None:
     from gan_torch.training import trainer
 
     chosen = settings.choose(plan.gans[name].preset, plan.gans[name].size)
-    real = photos.load(load_photos(Path(next(iter(plan.parts)))), chosen)
+    real = photos.load(load_photos(Path(next(iter(plan.folds)))), chosen)
     engine = settings.Engine(compiled=None if devices.best_device().type == "cuda" else False)
-    gan, batches = trainer.Trainer(chosen, len(real.classes), engine=engine), photos.Batches(real, chosen, 0)
-    built, steps = time.monotonic() - started, itertools.count()
+    gan = trainer.Trainer(chosen, len(real.classes), engine=engine)
+    batches = photos.Batches(real, chosen, 0)
+    built = time.monotonic() - started
+    steps = itertools.count()
     first, step = _timed(lambda: gan.step(index := next(steps), *batches[index]).tolist())
-    judge, some = features.or_random(plan.features), list(real.pixels[:4])
+    judge = features.or_random(plan.features)
+    some = list(real.pixels[:4])
     measure = _timed(lambda: judge(some))[1] / len(some)
     pace = {"start": built + first, "kimg": 1000 * step / chosen.batch, "picture": measure, "length": chosen.kimg}
     files.write_json(PACE / "gans" / f"{name}.json", pace)

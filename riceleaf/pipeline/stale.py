@@ -5,12 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from riceleaf_tools.util import files
+from riceleaf_tools.util.ownership import Output
 from riceleaf_tools.util.progress import say
 
 
 def set_aside_if_stale(folder: Path, recipe: Any) -> None:
     """Training under another recipe is kept, under another name."""
-    stamp, wanted = folder / ".recipe", files.digest(recipe)
+    stamp = folder / ".recipe"
+    wanted = files.digest(recipe)
     if stamp.exists() and stamp.read_text() != wanted:
         names = (Path("earlier", f"{folder.name}_{number}") for number in itertools.count(1))
         (aside := next(name for name in names if not name.exists())).parent.mkdir(exist_ok=True)
@@ -31,9 +33,9 @@ def photos_in(record: Path) -> int:
     return int(files.read_json(_stamp(record))["photos"])
 
 
-def drop_cut_records(out: Path) -> None:
+def set_aside_cut_records(output: Output) -> None:
     """They are then written anew. A cut between two photos would otherwise pass for a smaller set."""
-    for record in [*out.glob("tfrecords/*.record"), *out.glob("*/tfrecords/*.record")]:
-        if _stamp(record).exists() and files.read_json(_stamp(record))["bytes"] != record.stat().st_size:
-            say(f"Note: {record} is damaged, so it is written anew")
-            record.unlink()
+    for record in [*output.folder.glob("tfrecords/*.record"), *output.folder.glob("*/tfrecords/*.record")]:
+        if _stamp(record).exists() and record.stat().st_size < files.read_json(_stamp(record))["bytes"]:
+            output.set_aside(record)
+            say(f"Note: {record} is damaged, so it is written anew. The old one is in {output.earlier}")
