@@ -1,4 +1,4 @@
-# Each target does its own set-up, and needs only Python 3.11 or later.
+# For developers. Each target does its own set-up, through install.py.
 PYTHON ?= python3
 GAN := .envs/gan/bin
 DET := .envs/det/bin
@@ -11,7 +11,6 @@ DET_READY := .envs/det/.ready
 .PHONY: envs demo test lint conformance slow manual faults
 
 envs: $(GAN_READY) $(DET_READY)
-	@echo "Ready. Start with: source $(DET)/activate"
 
 demo: $(GAN_READY) $(DET_READY)
 	$(DET)/riceleaf demo --out runs/demo
@@ -42,16 +41,12 @@ manual: $(GAN_READY) .envs/det/.test
 faults: $(GAN_READY) .envs/det/.test
 	OMP_NUM_THREADS=1 $(DET)/pytest tests/faults -n 2
 
-.envs/%/pyvenv.cfg:
-	@$(PYTHON) -c 'import sys; sys.exit(None if sys.version_info >= (3, 11) else "Needs Python 3.11+: make PYTHON=python3.11")'
-	$(PYTHON) -m venv $(@D)
-
-$(GAN_READY) $(DET_READY): .envs/%/.ready: .envs/%/pyvenv.cfg pyproject.toml requirements-%.txt
-	$(@D)/bin/python -m pip install --quiet "pip>=25.1"
-	$(@D)/bin/python -m pip install --editable ".[$*]"
+$(GAN_READY) $(DET_READY): .envs/%/.ready: pyproject.toml requirements-%.txt
+	$(PYTHON) install.py --only $*
 	@touch $@
 
-.envs/conformance/.ready: .envs/conformance/pyvenv.cfg pyproject.toml annotations/requirements.txt
+.envs/conformance/.ready: pyproject.toml annotations/requirements.txt
+	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet "pip>=25.1"
 	$(@D)/bin/python -m pip install --quiet --editable ".[annotate]" --group conformance
 	@touch $@

@@ -38,9 +38,7 @@ def pack(data: Path, split: tuple[Path, ...], kit: Path) -> None:
 
     source = hub.weights(RESNET, "Pack on a machine with a network")
     halved = {name: array.astype(np.float16) for name, array in safetensors.numpy.load_file(source).items()}
-    model = kit / WEIGHTS / source.parents[2].name
-    files.write(model / source.relative_to(source.parents[2]), safetensors.numpy.save(halved))
-    files.write(model / "refs" / "main", source.parent.name)
+    files.write(kit / WEIGHTS / source.relative_to(source.parents[3]), safetensors.numpy.save(halved))
 
 
 def use_weights(kit: Path) -> None:

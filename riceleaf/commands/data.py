@@ -1,13 +1,13 @@
 """Commands on photos and labels. None of them loads a deep learning framework."""
 
 import json
-import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from riceleaf.commands import options
+from riceleaf_tools.util import shell
 from riceleaf_tools.util.errors import UserError, listing, require
 
 if TYPE_CHECKING:
@@ -161,4 +161,4 @@ def fetch(name: str, out: Path | None, url: str | None) -> None:
 
     out = out or Path("data", name)
     fetch.download(fetch.FIELD, out, url)
-    click.echo(f"{fetch.FIELD.credit}\nNext: riceleaf run {shlex.quote(str(out))} --out runs/{name} --minutes 45")
+    click.echo(f"{fetch.FIELD.credit}\nNext: riceleaf run {shell.quote(out)} --out runs/{name} --minutes 45")

@@ -1,12 +1,12 @@
 """Commands for photos that are sorted into class folders, and have few boxes or none."""
 
-import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from riceleaf.commands import options
+from riceleaf_tools.util import shell
 from riceleaf_tools.util.errors import UserError
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def adapt(source: "DataOptions", out: Path, base: Path | None) -> None:
 
     click.echo(adaptation.adapt(source, out, base))
     click.echo(f"Pictures are in {out / adaptation.REPORT}")
-    click.echo(f"Next: riceleaf detect PHOTOS --model {shlex.quote(str(out))}")
+    click.echo(f"Next: riceleaf detect PHOTOS --model {shell.quote(out)}")
 
 
 @click.command()
@@ -70,4 +70,4 @@ def label(folder: Path, model: Path | None, min_score: float | None, any_class: 
     click.echo(f"Images: {labelling.describe(counts)}")
     if first := labelling.by_usefulness(photos)[:FIRST_TO_CORRECT]:
         click.echo(f"Most useful to correct: {', '.join(photo.name for photo in first)}")
-    click.echo(f"To review them, the most useful first: riceleaf annotate {shlex.quote(str(folder))}")
+    click.echo(f"To review them, the most useful first: riceleaf annotate {shell.quote(folder)}")

@@ -1,6 +1,5 @@
 """The command that trains a detector."""
 
-import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -8,6 +7,7 @@ import click
 
 from detect_tf import DEFAULT_DETECTOR
 from riceleaf.commands import options
+from riceleaf_tools.util import shell
 
 if TYPE_CHECKING:
     from riceleaf_tools.data.dataset import DataOptions
@@ -40,6 +40,6 @@ def train(
     from riceleaf.tasks import training
 
     result = training.train(source, out, config, minutes, steps, start_from)
-    typed = shlex.quote(str(out))
+    typed = shell.quote(out)
     evaluate = f"riceleaf evaluate {typed}, or " if result.test_photos else ""
     click.echo(f"Next: {evaluate}riceleaf detect PHOTOS --model {typed}")

@@ -18,10 +18,14 @@ def _figure(value: float | None, places: int = 3) -> str:
     return "–" if value is None else f"{value:.{places}f}"
 
 
-def render(template: str, **values: Any) -> bytes:
+def environment() -> jinja2.Environment:
     loader = jinja2.PackageLoader("riceleaf.reports")
-    environment = jinja2.Environment(
+    made = jinja2.Environment(
         loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, extensions=["jinja2.ext.do"]
     )
-    environment.filters |= {"embed": _embed, "figure": _figure}
-    return environment.get_template(template).render(values).encode(errors="backslashreplace")
+    made.filters |= {"embed": _embed, "figure": _figure}
+    return made
+
+
+def render(template: str, **values: Any) -> bytes:
+    return environment().get_template(template).render(values).encode(errors="backslashreplace")

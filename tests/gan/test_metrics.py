@@ -85,7 +85,7 @@ def test_no_download_is_a_clear_error(monkeypatch):
         raise ConnectionError
 
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
-    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, **__: None)
     with pytest.raises(UserError, match="--features random"):
         features.pretrained()
 
@@ -159,7 +159,7 @@ def test_standard_fid_is_torch_fidelitys_own_from_a_file_of_weights(without_torc
     fidelity = pytest.importorskip("torch_fidelity.feature_extractor_inceptionv3")
     with monkeypatch.context() as untrained:
         untrained.setattr(fidelity, "load_state_dict_from_url", lambda *_, **__: None)
-        untrained.setattr(fidelity.FeatureExtractorInceptionV3, "load_state_dict", lambda *_: None)
+        untrained.setattr(fidelity.FeatureExtractorInceptionV3, "load_state_dict", lambda *_, **__: None)
         network = fidelity.FeatureExtractorInceptionV3("theirs", ["2048"])
     for weight in (weight for weight in network.parameters() if weight.ndim == 4):
         torch.nn.init.kaiming_normal_(weight)

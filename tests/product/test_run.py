@@ -45,11 +45,20 @@ def test_a_killed_run_goes_on_and_reruns_only_what_is_stale(leaves, tmp_path):
     riceleaf(*arguments)
     assert made == {path: path.stat().st_mtime_ns for path in made}
 
+    assert "Train for longer" in page or not checkpoint.read_header(out / checkpoint.BEST).too_short
+    kept = json.loads((out / "results.json").read_text())
+    right = kept["arms"][kept["kept"]]["test"]["diagnoses"]
+    assert page.count("<br>Truth: ") == right["photos"] - right["right"]
+    assert "The worst class is " in page
+
     # A person labels a generated image: only the GAN arm is trained again, and on that image.
     [provenance] = out.glob("synthetic/.provenance/*")
     mark = {"class": "blast", "generator": provenance.stem}
     files.write(path := out / "synthetic/blast/kept.png", images.png(texture(0, 32, 32), mark))
     files.write(path.with_suffix(".xml"), correction := voc.dumps(path, (32, 32), as_boxes([("Blast", 4, 4, 20, 16)])))
+    (out / "report.html").write_text(f"{page} My remarks.")
+    assert "report.html: has changed since it was written" in riceleaf(*arguments, fails=True).stderr
+    assert (out / "report.html").rename(out / "mine.html").read_text().endswith("My remarks.")
     riceleaf(*arguments)
     assert path.with_suffix(".xml").read_bytes() == correction
     for untouched in (out / "gan/checkpoint.pt", out / "arms/quick_standard" / checkpoint.LAST):

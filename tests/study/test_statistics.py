@@ -7,7 +7,7 @@ from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.weightstats import ttest_ind
 
 from riceleaf.reports import verdict
-from riceleaf.study import statistics
+from riceleaf.study import outcomes, power, statistics
 from riceleaf_tools.metrics import ap
 from riceleaf_tools.vision.boxes import Boxes
 
@@ -66,6 +66,50 @@ def test_identical_arms_are_called_different_no_more_often_than_the_level(folds,
 
 def test_a_real_gain_is_found():
     assert share_called_different(np.random.default_rng(0), 5, 2, 1, gain=0.2, studies=200) > 0.9
+
+
+@pytest.mark.parametrize(("folds", "seeds", "arms"), [(5, 2, 5), (3, 1, 1), (10, 3, 2), (1, 6, 1)])
+def test_the_gain_that_a_design_is_said_to_find_is_found_four_times_in_five(folds, seeds, arms):
+    rng = np.random.default_rng(0)
+    scenes = 40 if folds > 1 else 10**6
+    gain = power.smallest_gain(folds, seeds, arms, scenes)
+    of_scenes = rng.normal(0, power.PER_SCENE / np.sqrt(scenes), (1000, folds, 1))
+    studies = gain + of_scenes + rng.normal(0, power.PER_TRAINING, (1000, folds, seeds))
+    found = [arms * statistics.paired(study).p <= statistics.LEVEL for study in studies]
+    assert np.mean(found) == pytest.approx(power.POWER, abs=0.04)
+
+
+def test_one_training_an_arm_finds_nothing():
+    assert power.smallest_gain(1, 1, 1, 100) is None
+
+
+def compared(gains, scenes=(-0.01, 0.02), arm="gan"):
+    test = statistics.paired(np.array(gains)[:, None])
+    return outcomes.Comparison("ssd", arm, True, test, test.p, scenes)
+
+
+@pytest.mark.parametrize(
+    ("comparison", "finding", "words"),
+    [
+        (compared([-0.05, 0.11]), "undecided", "wider than the whole scale"),
+        (compared([-0.014, 0.055, -0.014]), "undecided", "undecided whether the GAN helps"),
+        (compared([0.02]), "undecided", "gives no interval"),
+        (compared([0.0, 0.01, -0.01, 0.005, 0.0]), "no gain of 0.05", "no gain as large as 0.05"),
+        (compared([0.0, 0.01, -0.01, 0.005, 0.0], (-0.06, 0.07)), "undecided", "undecided"),
+        (compared([0.1, 0.11, 0.09], (0.07, 0.13)), "gain", "The GAN helped"),
+        (compared([-0.1, -0.11, -0.09], (-0.13, -0.07)), "loss", "The GAN hurt"),
+    ],
+)
+def test_a_result_is_undecided_unless_it_shows_a_change_or_rules_out_a_gain(comparison, finding, words):
+    assert comparison.finding == finding
+    assert words in outcomes.verdict([comparison])
+
+
+def test_one_undecided_arm_keeps_the_verdict_undecided():
+    flat = compared([0.0, 0.01, -0.01, 0.005, 0.0], arm="flat")
+    assert "undecided whether the GAN helps: its most promising arm, noisy" in outcomes.verdict(
+        [flat, compared([-0.1, 0.09, -0.02], arm="noisy")]
+    )
 
 
 def detections(rng, truth, quality):

@@ -110,11 +110,14 @@ def test_arms_take_equal_steps_and_the_report_has_their_own_scores(study):
     assert all(path.read_bytes().startswith(b"%PDF") for path in out.glob("figures/*"))
     assert len(list(out.glob("figures/*"))) >= 6
     assert len(list(out.glob("tables/*.tex"))) == len(list(out.glob("tables/*.csv"))) == 9
-    assert "none reached a GAN" in (out / "report.html").read_text()
+    page = (out / "report.html").read_text()
+    assert "none reached a GAN" in page
+    assert page.index("What to do") < page.index("The worst class is ") < page.index("<table")
 
 
 def test_a_dry_run_lists_the_jobs_and_writes_nothing(leaves, tmp_path):
     said = riceleaf("study", leaves, "--out", tmp_path / "out", "--arm", "none", *SIZE, "--dry-run").stdout
     assert "ssd_demo, none" in said
     assert "7 jobs" in said
+    assert "This design is too small to find any gain" in said
     assert not any(tmp_path.iterdir())
