@@ -1,6 +1,7 @@
 """python -m benchmarks.gpu [--kit KIT] [--out RESULTS] [--part NAME]..."""
 
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -23,6 +24,8 @@ def main(folder: Path | None, out: Path, chosen: tuple[str, ...], minutes: float
 
     A part that fails does not stop the rest.
     """
+    os.environ["KERAS_BACKEND"] = "jax"
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # PyTorch may need the GPU's memory after it.
     if folder:
         kit.use_weights(folder)
     path = out / "results.json"

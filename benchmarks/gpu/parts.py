@@ -3,6 +3,7 @@
 import importlib
 import time
 import traceback
+from importlib.util import find_spec
 from typing import Any
 
 from benchmarks.gpu.harness import Result, Setup
@@ -22,13 +23,18 @@ PARTS: dict[str, tuple[Any, ...]] = {
     "speed-gpu": ("gan_runs", "training_speed", "gpu"),
     "speed-generate": ("gan_runs", "generation_speed"),
     "speed-export": ("gan_runs", "export_speed"),
+    "detectors": ("detector_runs", "losses"),
+    "speed-detectors": ("detector_runs", "speed"),
     "train": ("gan_runs", "training"),
 }
+NEEDS = {"gan_checks": ["torch"], "gan_runs": ["torch"], "detector_runs": ["jax", "keras"]}
 
 
 def run(name: str, setup: Setup) -> Result:
     """A part that fails gives its traceback as its result, so that the others still run."""
     module, function, *arguments = PARTS[name]
+    if missing := [package for package in NEEDS[module] if not find_spec(package)]:
+        return {"not_run": f"needs {' and '.join(missing)}"}
     started = time.monotonic()
     try:
         result = getattr(importlib.import_module(f"benchmarks.gpu.{module}"), function)(*arguments, setup)

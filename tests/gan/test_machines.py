@@ -93,7 +93,7 @@ def test_a_long_compilation_does_not_use_up_the_time_in_which_the_classes_come_i
 
 def test_the_gpu_benchmark_rehearses_on_a_cpu(tmp_path):
     """Traced but not compiled, which the slow tests do."""
-    chosen = [name for name in parts.PARTS if not name.startswith(("compiled-", "detector"))] + ["compiled-d"]
+    chosen = [name for name in parts.PARTS if "compiled" not in name and "detector" not in name] + ["compiled-d"]
     arguments = ["--rehearse", "--minutes", 0.02, "--out", tmp_path, *(f"--part={name}" for name in chosen)]
     riceleaf(*arguments, module="benchmarks.gpu", cwd=ROOT, env=os.environ | {"TORCHDYNAMO_DISABLE": "1"})
     results = json.loads((tmp_path / "results.json").read_text())

@@ -1,5 +1,6 @@
 """Other systems and GPUs, as far as they can be made up here."""
 
+import json
 import os
 import subprocess
 import sys
@@ -7,7 +8,7 @@ from pathlib import Path, PureWindowsPath
 
 import huggingface_hub
 import pytest
-from helpers import ROOT
+from helpers import ROOT, riceleaf
 
 import install
 from detect_tf.pipeline_config import config
@@ -106,3 +107,9 @@ def test_paper_networks_is_the_papers_pipeline_on_networks_that_train():
     assert (paper.gan, on_gpu.gan, on_cpu.gan) == ("paper", "paper", "plain")
     for preset in (on_gpu, on_cpu):
         assert (preset.threshold, preset.synthetic_fraction, preset.top_up) == (100, None, False)
+
+
+@pytest.mark.slow
+def test_the_gpu_benchmark_rehearses_a_detector_on_a_cpu(tmp_path):
+    riceleaf("--rehearse", "--out", tmp_path, "--part", "speed-detectors", module="benchmarks.gpu", cwd=ROOT)
+    assert json.loads((tmp_path / "results.json").read_text())["speed-detectors"]["ssd_light_photos_per_second"] > 0
