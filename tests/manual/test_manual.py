@@ -30,7 +30,9 @@ SHORTER = {  # The last value of an option counts.
     "riceleaf serve": "--host 127.0.0.1 --port 0",
 }
 # These install, or need a screen, a camera, a network or other machines.
-ELSEWHERE = re.compile(r"^(pip|make|source|tensorboard|torchrun|TF_CONFIG)|^riceleaf (annotate|fetch)|camera|slurm")
+ELSEWHERE = re.compile(
+    r"^(python install.py|pip|make|source|tensorboard|torchrun|TF_CONFIG)|^riceleaf (annotate|fetch)|camera|slurm"
+)
 
 
 def blocks(page, language):
