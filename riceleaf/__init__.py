@@ -4,7 +4,7 @@ model = riceleaf.load()
 result = model("leaf.jpg")
 """
 
-from riceleaf.api import adapt, check, evaluate, load, train
+from riceleaf.api import adapt, check, evaluate, load, survey, train
 from riceleaf_tools.util.errors import UserError
 
-__all__ = ["UserError", "adapt", "check", "evaluate", "load", "train"]
+__all__ = ["UserError", "adapt", "check", "evaluate", "load", "survey", "train"]

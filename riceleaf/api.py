@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from riceleaf.tasks.adaptation import Adaptation
     from riceleaf.tasks.evaluation import Report
     from riceleaf.tasks.findings import Findings
+    from riceleaf.tasks.survey import Survey
     from riceleaf.tasks.training import Training
     from riceleaf_tools.data.dataset import DataOptions
     from riceleaf_tools.inference.model import Model
@@ -94,6 +95,24 @@ def evaluate(
     from riceleaf.tasks import evaluation
 
     return evaluation.evaluate(_model(model), _source(data, reading, needs_folder=False), on, _optional(out))
+
+
+def survey(
+    folder: AnyPath,
+    out: AnyPath,
+    *,
+    model: AnyPath | Model | None = None,
+    plots: AnyPath | None = None,
+    pixels_per_mm: float | None = None,
+    date_order: str | None = None,
+    camera_dates: bool = False,
+    find_reshoots: bool = True,
+) -> Survey:
+    """Incidence and severity for the photos in `folder`, as `riceleaf survey` writes them to `out`."""
+    from riceleaf.tasks import survey as task
+
+    paths = (Path(folder), Path(out), _model(model), _optional(plots))
+    return task.survey(*paths, pixels_per_mm, date_order, camera_dates, find_reshoots)
 
 
 def _optional(path: AnyPath | None) -> Path | None:

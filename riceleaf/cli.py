@@ -4,14 +4,14 @@ import sys
 
 import click
 
-from riceleaf.commands import data, deploy, detect, evaluate, gan, learning, models, pipeline
+from riceleaf.commands import data, deploy, detect, evaluate, gan, learning, models, pipeline, survey
 from riceleaf_tools.util.errors import clean_exit
 
 COMMANDS = [
     *(pipeline.demo, pipeline.run, pipeline.study),
     *(data.fetch, data.annotate, data.check, data.convert, data.records, data.filter_, data.blend),
     *(gan.gan, learning.adapt, learning.label, models.train, evaluate.evaluate),
-    *(detect.detect, deploy.serve, deploy.export),
+    *(detect.detect, survey.survey, deploy.serve, deploy.export),
 ]
 
 

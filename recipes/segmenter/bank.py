@@ -81,7 +81,8 @@ class Bank:
         linear = turns(angles) * stretch * (size / USUAL_SIDE / zoom).view(-1, 1, 1) / self.extents[chosen, :, None]
         shift = (torch.rand(count, 2, 1) - 0.5) * (0.7 + 0.8 * cut_out)
         grid = functional.affine_grid(torch.cat([linear, shift], 2), [count, 7, size, size], align_corners=False)
-        layers = functional.grid_sample(self.layers[chosen] / 255, grid, padding_mode="reflection", align_corners=False)
+        photos = self.layers.index_select(0, chosen).float()
+        layers = functional.grid_sample(photos, grid, padding_mode="reflection", align_corners=False) / 255
         is_inside = (grid.abs().amax(3) < 1)[:, None]
         if cut_out:
             layers[:, LEAF] *= is_inside

@@ -14,7 +14,6 @@ from torch.nn import functional
 from recipes.segmenter import bank, camera, network, painting
 from recipes.segmenter.bank import KNOWN, RGB, TARGETS, chance, uniform
 
-SIZE = 320
 WHOLE = {"wheat": 12, "coffee": 17, "hasan": 27, "field": 13, "lab": 9, "uci": 6, "canopy": 9, "tungro": 4, "other": 3}
 CUT_OUT = {"wheat": 5, "coffee": 12, "hasan": 38, "field": 12, "lab": 20, "uci": 13}
 GROUND = {"canopy": 5, "other": 5}
@@ -22,21 +21,22 @@ CONSISTENCY = 4.0
 
 
 class Batches:
-    def __init__(self, photos: bank.Bank, count: int) -> None:
+    def __init__(self, photos: bank.Bank, count: int, size: int) -> None:
         self.photos = photos
+        self.size = size
         self.count = count
         self.whole, self.cut_out, self.ground = (photos.weights(each) for each in (WHOLE, CUT_OUT, GROUND))
 
     def _composed(self, count: int) -> Tensor:
-        cut_outs = [self.photos.views(self.cut_out.multinomial(count, True), SIZE, less) for less in (0.5, 1.5, 2)]
-        scenery = self.photos.views(self.ground.multinomial(count, True), SIZE)[:, RGB]
+        cut_outs = [self.photos.views(self.cut_out.multinomial(count, True), self.size, less) for less in (0.5, 1.5, 2)]
+        scenery = self.photos.views(self.ground.multinomial(count, True), self.size)[:, RGB]
         scenery = painting.blurred(scenery, uniform(count, 0.5, 4), 8)
-        return painting.laid_on(torch.lerp(scenery, painting.sheets(count, SIZE), chance(count, 0.65)), cut_outs)
+        return painting.laid_on(torch.lerp(scenery, painting.sheets(count, self.size), chance(count, 0.65)), cut_outs)
 
     def draw(self) -> Tensor:
         composed = self._composed(self.count // 4)
         chosen = self.whole.multinomial(self.count - len(composed), True)
-        whole = self.photos.views(chosen, SIZE)
+        whole = self.photos.views(chosen, self.size)
         layers = torch.cat([painting.with_lesions(composed, 0.5), painting.with_lesions(whole, 0.2)])
         strength = uniform(self.count, 0.3, 1.2)
         strength[len(composed) :] *= 1 - 0.8 * self.photos.is_wheat[chosen].view(-1, 1, 1, 1)  # Its masks follow hue.
@@ -52,7 +52,7 @@ def losses(model: network.Segmenter, layers: Tensor) -> Tensor:
     """Cross-entropy, Dice, and the difference between the answers for a picture and its turned, degraded copy."""
     pairs = len(layers) // 3
     linear = bank.turns(2 * math.pi * torch.rand(pairs)) * uniform(pairs, -0.25, 0.25).exp()[:, 0]
-    grid = functional.affine_grid(functional.pad(linear, (0, 1)), [pairs, 1, SIZE, SIZE], align_corners=False)
+    grid = functional.affine_grid(functional.pad(linear, (0, 1)), [pairs, 1, *layers.shape[2:]], align_corners=False)
     copies = _warped(layers[:pairs], grid)
     pictures = torch.cat([camera.degraded(layers[:, RGB], 0.25), camera.degraded(copies[:, RGB], 0.6)])
     layers = torch.cat([layers, copies])
@@ -94,11 +94,15 @@ def validate(model: network.Segmenter, samples: list[tuple[str, Tensor]]) -> str
     return "; ".join(lines)
 
 
-def train(work: Path, out: Path, seconds: float, count: int, rate: float) -> None:
+def save(model: network.Segmenter, out: Path) -> None:
+    save_file({name: value.half().contiguous().cpu() for name, value in model.state_dict().items()}, out)
+
+
+def train(work: Path, out: Path, seconds: float, count: int, size: int, rate: float) -> None:
     deadline = time.monotonic() + seconds
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     with device:
-        batches = Batches(bank.Bank(bank.unpack(work / "train.zip")), count)
+        batches = Batches(bank.Bank(bank.unpack(work / "train.zip")), count, size)
     model = network.Segmenter().to(device, memory_format=torch.channels_last)
     model.load_state_dict(load_file(work / "start.safetensors"))
     decoder = [value for name, value in model.named_parameters() if not name.startswith("encoder")]
@@ -118,7 +122,8 @@ def train(work: Path, out: Path, seconds: float, count: int, rate: float) -> Non
         optimizer.step()
         if step % 250 == 1:
             print(f"step {step}, {progress:.0%}: {parts.detach().cpu().numpy().round(3)}", flush=True)
-    save_file({name: value.half().contiguous().cpu() for name, value in model.state_dict().items()}, out)
+            save(model, out)
+    save(model, out)
     print(f"{step} steps. Validation: {validate(model, bank.unpack(work / 'val.zip'))}")
 
 
@@ -128,5 +133,6 @@ if __name__ == "__main__":
     parser.add_argument("out", type=Path)
     parser.add_argument("--seconds", type=float, default=170)
     parser.add_argument("--count", type=int, default=36, help="Pictures in a batch, before a third are copied.")
+    parser.add_argument("--size", type=int, default=320, help="Their side. On a CPU, try --count 9 --size 192.")
     parser.add_argument("--rate", type=float, default=3e-3)
     train(**vars(parser.parse_args()))

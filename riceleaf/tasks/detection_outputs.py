@@ -79,14 +79,7 @@ class Outputs:
             output.set_aside(*self.tables)
 
     def places(self, names: Sequence[str]) -> dict[str, Path]:
-        """For each source, the path that its outputs start with. No two are alike, and none is too long."""
-        places = {name: _relative(name) for name in names}
-        uses = Counter(str(place).casefold() for place in places.values())
-        for name, place in places.items():
-            if uses[str(place).casefold()] > 1 or len(os.fsencode(place.name)) > LONGEST_NAME:
-                start = os.fsencode(place.stem)[: LONGEST_NAME - 20].decode(errors="ignore")
-                places[name] = place.with_name(f"{start}~{files.digest(name)[:8]}{place.suffix}")
-        return {name: self.folder / place for name, place in places.items()}
+        return {name: self.folder / place for name, place in relative_places(names).items()}
 
     def write_tables(self, results: Sequence[Result]) -> None:
         frame = ["frame"] if any(result.frame is not None for result in results) else []
@@ -100,6 +93,17 @@ class Outputs:
         tables.write_csv(self.diagnoses, columns, ([row.get(column) for column in columns] for row in rows))
         if self.json:
             files.write_json(self.json, [result.as_json() for result in results])
+
+
+def relative_places(names: Sequence[str]) -> dict[str, Path]:
+    """For each source, the path that its outputs start with. No two are alike, and none is too long."""
+    places = {name: _relative(name) for name in names}
+    uses = Counter(str(place).casefold() for place in places.values())
+    for name, place in places.items():
+        if uses[str(place).casefold()] > 1 or len(os.fsencode(place.name)) > LONGEST_NAME:
+            start = os.fsencode(place.stem)[: LONGEST_NAME - 20].decode(errors="ignore")
+            places[name] = place.with_name(f"{start}~{files.digest(name)[:8]}{place.suffix}")
+    return places
 
 
 def write_picture(place: Path, result: Result, pixels: np.ndarray) -> None:
