@@ -17,6 +17,7 @@ CALLS = {
     "filter": ["filter", "DATA", "--threshold", 1],
     "blend": ["blend", "DATA", "--count", 40],
     "detect": ["detect", "DATA", "--voc", "--min-score", 0.02],
+    "survey": ["survey", "DATA"],
     "adapt": ["adapt", "DATA", "--model", STORED / "colours.onnx"],
     "label": ["label", "OUT", "--model", models.SHIPPED, "--min-score", 0.02],
     "evaluate": ["evaluate", MODEL, "DATA"],
