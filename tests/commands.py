@@ -17,7 +17,7 @@ CALLS = {
     "filter": ["filter", "DATA", "--threshold", 1],
     "blend": ["blend", "DATA", "--count", 40],
     "detect": ["detect", "DATA", "--voc", "--min-score", 0.02],
-    "survey": ["survey", "DATA"],
+    "survey": ["survey", "PLOT"],
     "adapt": ["adapt", "DATA", "--model", STORED / "colours.onnx"],
     "label": ["label", "OUT", "--model", models.SHIPPED, "--min-score", 0.02],
     "evaluate": ["evaluate", MODEL, "DATA"],
@@ -35,7 +35,7 @@ TRAININGS = ["run", "study", "train", "gan train"]
 
 
 def call(name, data, out):
-    arguments = [{"DATA": data, "OUT": out}.get(word, word) for word in CALLS[name]]
+    arguments = [{"DATA": data, "PLOT": data / "blast", "OUT": out}.get(word, word) for word in CALLS[name]]
     return arguments if name == "label" else [*arguments, "--out", out]
 
 

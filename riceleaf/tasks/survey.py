@@ -75,7 +75,7 @@ def survey(
 
     with ownership.writing(out, "survey") as output:
         output.check(*(path for path in _results(out) if not output.is_recorded(path)))
-        observer = Observer(loaded, _identity(model), output, pictures)
+        observer = Observer(loaded, _identity(loaded.path), output, pictures)
         samples = [Sample(found, placements[found.file]) for found in observer.observe(paths)]
         if not samples:
             raise UserError(listing(f"{folder}: no photo could be read", observer.problems))

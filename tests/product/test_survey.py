@@ -43,7 +43,7 @@ class ByBrown:
 @pytest.fixture(autouse=True)
 def classifier(monkeypatch):
     classifier = ByBrown()
-    monkeypatch.setattr(loading, "load", lambda _: Model(None, classifier))
+    monkeypatch.setattr(loading, "load", lambda path: Model(None, classifier, path=path))
     monkeypatch.setattr(Segmenter, "load", ByColour)
     return classifier
 
