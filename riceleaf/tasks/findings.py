@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -64,7 +64,7 @@ class Findings:
     folder_leaks: list[str]
     scene_leaks: list[str]
     faults: list[str]  # What would stop training.
-    data: Dataset = field(repr=False)
+    data: Dataset
 
     def as_json(self) -> dict[str, Any]:
         values = {item.name: getattr(self, item.name) for item in fields(self) if item.name != "data"}
@@ -176,7 +176,7 @@ class Findings:
             row["blurry"] = f"{sharp['share_at_most_100']:.0%}"
         return row
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         def listed(heading: str, lines: list[str], action: str = "") -> str:
             more = [f"and {len(lines) - LISTED} more"] if len(lines) > LISTED else []
             return "\n  ".join([f"{heading}: {len(lines)}{action and '. ' + action}", *lines[:LISTED], *more])

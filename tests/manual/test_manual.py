@@ -78,7 +78,21 @@ def desk(leaves, tmp_path):
 
 @pytest.mark.parametrize(
     "name",
-    ["../README", "start", "study", "run", "gan", "detect", "python", "page", "configs", "data", "adapt", "label"],
+    [
+        "../README",
+        "start",
+        "study",
+        "run",
+        "gan",
+        "detect",
+        "python",
+        "page",
+        "configs",
+        "data",
+        "check",
+        "adapt",
+        "label",
+    ],
 )
 def test_its_commands_run(name, desk):
     page, address = ROOT / f"docs/{name}.md", ""
