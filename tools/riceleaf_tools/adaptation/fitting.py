@@ -18,7 +18,9 @@ from riceleaf_tools.data import diseases
 from riceleaf_tools.inference.adapted import Head
 
 FOLDS = 10
-RIDGE = 0.3
+RIDGE = 0.2
+BLOCK = 384  # The features come in blocks of this width, some of which vary far less than others. All count alike.
+OPINION = 0.3  # How much the base's log-probabilities count in the regression, beside one such block.
 USUAL_WEIGHTS = np.array([6.0, 0.2])  # Of the two opinions, until cross-validation shows better.
 SPREAD = np.array([3.0, 0.2])  # How far from those a set of photos is expected to lie.
 
@@ -93,8 +95,13 @@ def regression(
 
 
 def _scale(inputs: np.ndarray, feature_count: int) -> np.ndarray:
-    is_feature = np.arange(inputs.shape[1]) < feature_count
-    return np.where(is_feature, 1, 0.03).astype(np.float32) / np.sqrt(inputs[:, is_feature].var(0).sum() + 1e-9)
+    """A factor for each input, after which the variances of all add up to about one."""
+    blocks = np.arange(inputs.shape[1]) // BLOCK
+    blocks[feature_count:] = blocks[feature_count - 1] + 1
+    variances = np.bincount(blocks, inputs.var(0)) + 1e-9
+    importance = np.ones(len(variances))
+    importance[-1] = OPINION
+    return np.sqrt(importance / importance.sum() / variances)[blocks].astype(np.float32)
 
 
 def _weigh(opinions: np.ndarray, labels: np.ndarray) -> np.ndarray:
