@@ -1,5 +1,6 @@
 """A detector proposes boxes for images that no person has labelled."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ import numpy as np
 
 from gan_torch.settings import UNCONDITIONAL
 from riceleaf_tools.data import class_folders, classes, diseases, proposals, provenance
-from riceleaf_tools.data.dataset import Photo
+from riceleaf_tools.data.dataset import Photo, class_names
 from riceleaf_tools.formats.labels import Proposal
 from riceleaf_tools.inference.predictor import Predictor
 from riceleaf_tools.metrics.diagnosis import FLOOR
@@ -73,9 +74,11 @@ class FolderClasses:
     def read(photos: Sequence[Photo], known: Sequence[str]) -> "FolderClasses":
         of_photo = class_folders.of_photos([photo for photo in photos if not photo.generator])
         names = set(of_photo.values())
+        boxed = class_names([photo for photo in photos if photo.by_person])
         matched = diseases.matching(names, known)
-        if len(names) == 1 and not matched and not diseases.is_healthy(min(names)):
-            return FolderClasses({}, {})  # One folder of an unknown name is a place, not a class.
+        are_familiar = matched or any(diseases.is_healthy(name) or name in boxed for name in names)
+        if not are_familiar and (len(names) == 1 or all(re.search(r"\d", name) for name in names)):
+            return FolderClasses({}, {})  # A single folder, or numbered ones, are places or dates.
         return FolderClasses(of_photo, {theirs: ours for ours, theirs in matched.items()})
 
 

@@ -68,6 +68,10 @@ def test_folders_that_are_not_classes_give_none(tmp_path):
     spotted(tmp_path / "monday/a.png", RED)
     label(tmp_path)
     assert proposed(tmp_path / "monday/a.xml") == (["blast"], True)
+    for plot in ("plot 1", "plot 2"):
+        spotted(tmp_path / f".trial/{plot}/a.png", RED)
+    label(tmp_path / ".trial")
+    assert proposed(tmp_path / ".trial/plot 2/a.xml") == (["blast"], True)
     spotted(tmp_path / "tuesday/b.png", BLUE)
     label(tmp_path, by_folder=False)
     assert proposed(tmp_path / "tuesday/b.xml")[0] == ["tungro"]
