@@ -27,6 +27,7 @@ import numpy as np
 from playwright.sync_api import Browser, expect, sync_playwright
 
 from riceleaf.web.offline import site
+from riceleaf_tools.util.progress import bar
 from riceleaf_tools.vision import images
 
 PHONE = {"viewport": {"width": 360, "height": 740}, "is_mobile": True, "has_touch": True}
@@ -82,11 +83,11 @@ def browse(browser: Browser, folder: Path, photos: list[Path], table: Path) -> t
     print(f"Ready {time.perf_counter() - start:.1f} s after opening with no network")
     wall_times = []
     cpu_times = []
-    for number, photo in enumerate(photos, 1):
+    for number, photo in enumerate(bar("In the browser", photos), 1):
         cpu_before = cpu()
         start = time.perf_counter()
         page.set_input_files("#file", photo)
-        page.wait_for_function(f"list.children.length === {number} && !result.hidden", polling=20, timeout=0)
+        page.wait_for_function(f"list.children.length === {number} && !result.hidden", polling=50, timeout=0)
         wall_times.append(time.perf_counter() - start)
         cpu_times.append(cpu() - cpu_before)
     with page.expect_download() as download:

@@ -19,7 +19,10 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from riceleaf.web import page
+from riceleaf_tools.inference.diagnosis import UNFAMILIAR
 from riceleaf_tools.inference.model import Model
+from riceleaf_tools.inference.result import Result
+from riceleaf_tools.severity.segmenter import Segmenter
 from riceleaf_tools.util.errors import UserError
 from riceleaf_tools.vision import images
 
@@ -27,6 +30,7 @@ MAX_UPLOAD = 30 << 20
 MAX_DECODED = 50_000_000  # Pixels. A larger JPEG passes, since it is decoded at a fraction of its size.
 QUEUE = 24  # Uploads that may be arriving, waiting or in work.
 UPLOAD_SECONDS = 120
+OF_PANICLES = ("false_smut", "neck_blast", "panicle_blight")  # A share of leaf area says nothing of these.
 HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data: blob:; frame-ancestors 'none'",
     "Cache-Control": "no-cache",  # Or a browser would mix the scripts of two versions.
@@ -89,9 +93,19 @@ class Options(BaseModel):
     tiles: bool = Field(True, description="Search a large photo in tiles too.")
     preview: bool = Field(False, description="Add the upright photo, as a small JPEG data URL.")
     candidates: bool = Field(False, description="Add every box down to a score of 0.05, whatever the threshold.")
+    severity: bool = Field(False, description="Add the percentage of leaf area with symptoms, or null.")
 
 
-def _answer(model: Model, file: UploadFile, options: Options) -> dict[str, Any]:
+def _severity(segmenter: Segmenter | None, picture: images.Picture, result: Result) -> float | None:
+    from riceleaf_tools.severity import measuring  # It needs SciPy, which would slow the start.
+
+    if segmenter is None or result.answer == UNFAMILIAR or result.name in OF_PANICLES:
+        return None
+    percent = measuring.measure(segmenter, picture.pixels, picture.size).severity
+    return None if percent is None else round(percent, 1)
+
+
+def _answer(model: Model, segmenter: Segmenter | None, file: UploadFile, options: Options) -> dict[str, Any]:
     try:
         picture = images.decode(file.file.read(), file.filename or "the upload", model.side, MAX_DECODED)
     except UserError as error:
@@ -100,13 +114,16 @@ def _answer(model: Model, file: UploadFile, options: Options) -> dict[str, Any]:
     answer = result.as_json()
     if options.candidates:
         answer["candidates"] = replace(result, boxes=result.candidates).as_json()["boxes"]
+    if options.severity:
+        answer["severity"] = _severity(segmenter, picture, result)
     if options.preview:
         jpeg = images.jpeg(images.limit(picture.pixels, page.PREVIEW_SIDE), 85)
         answer["preview"] = f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
     return answer
 
 
-def application(model: Model, queue: int = QUEUE) -> FastAPI:
+def application(model: Model, segmenter: Segmenter | None = None, queue: int = QUEUE) -> FastAPI:
+    """Without `segmenter`, no severity is measured."""
     app = FastAPI(title="riceleaf", docs_url=None, redoc_url=None)  # Those two pages would load scripts from outside.
     app.add_middleware(Limits, queue=queue)
     worker = ThreadPoolExecutor(1)  # The network uses every core, and one photo at a time bounds the memory.
@@ -119,7 +136,7 @@ def application(model: Model, queue: int = QUEUE) -> FastAPI:
     @app.post("/detect")
     async def detect(file: list[UploadFile], options: Annotated[Options, Query()]) -> JSONResponse:
         """The answer for a photo, with boxes in its upright pixels. Several files give a list, in their order."""
-        answers = [await asyncio.wrap_future(worker.submit(_answer, model, each, options)) for each in file]
+        answers = [await asyncio.wrap_future(worker.submit(_answer, model, segmenter, each, options)) for each in file]
         if len(answers) > 1:
             return JSONResponse(answers)
         if "error" in answers[0]:
@@ -136,7 +153,8 @@ def serve(
     model: Model, host: str, port: int, certificate: Path | None, key: Path | None, announce: Callable[[str], None]
 ) -> None:
     """Runs until Ctrl-C. `announce` is given the page's address."""
-    settings = uvicorn.Config(application(model), log_level="error", ssl_certfile=certificate, ssl_keyfile=key)
+    app = application(model, Segmenter.load())
+    settings = uvicorn.Config(app, log_level="error", ssl_certfile=certificate, ssl_keyfile=key)
     try:
         settings.load()
     except OSError as error:

@@ -30,10 +30,18 @@ def upload(pixels, name="leaf.png"):
     return {"name": name, "mimeType": "image/png", "buffer": images.png(pixels)}
 
 
+class Segmenter:
+    """The whole photo is leaf, and red is symptom. It sees no leaf where there is blue."""
+
+    def probabilities(self, pixels):
+        is_leaf = np.full(pixels.shape[:2], pixels[..., 2].max() < 160)
+        return np.dstack([is_leaf, pixels[..., 0] > 160]).astype(np.float32)
+
+
 def rice_application():
     classifier = spots.Colours()
     classifier.classes = ("blast", "brown_spot", "healthy")
-    return server.application(spots.model(classifier.classes[:2], classifier))
+    return server.application(spots.model(classifier.classes[:2], classifier), Segmenter())
 
 
 @pytest.fixture(scope="module")
@@ -80,7 +88,8 @@ def test_a_users_own_classes_stay_text_and_the_slider_only_hides_boxes(browser, 
         rows = [(row["file"], row["class"]) for row in read_csv(saved(page, "#save-csv"))]
         assert rows == [("'=2+2 <i>.png", "<b>x</b>"), ("'=2+2 <i>.png", "'=1+1")]
         exported = json.loads(saved(page, "#save-json").read_text())
-        assert exported == Model(spots.searcher(["<b>x</b>", "=1+1"]))(ILL).as_json() | {"file": "=2+2 <i>.png"}
+        wanted = spots.model(["<b>x</b>", "=1+1"])(ILL).as_json()
+        assert exported == wanted | {"file": "=2+2 <i>.png", "severity": None}
 
         page.fill("#threshold", "0.95")
         expect(page.locator("#counts li")).to_have_count(0)
@@ -109,6 +118,17 @@ def test_each_answer_says_what_to_do(page, rice):
             expect(page.locator("#result")).to_contain_text(phrase)
     expect(page.locator("#counts li")).to_have_count(0)
     expect(page.locator("#slider")).to_be_hidden()
+
+
+def test_severity_shows_only_where_it_was_measured(page, rice):
+    page.goto(rice)
+    page.set_input_files("#file", upload(BLAST))
+    expect(page.locator("#severity")).to_contain_text("about 4% of the leaf")
+    page.set_input_files("#file", [upload(MIXED, "a.png"), upload(NOT_RICE, "b.png")])
+    expect(page.locator("#name")).to_have_text("b.png")
+    expect(page.locator("#severity")).to_be_hidden()
+    true_percent = 100 * 40 * 30 / (256 * 128)
+    assert [row["severity"] for row in read_csv(saved(page, "#save-list"))] == [f"{true_percent:.1f}", "", ""]
 
 
 def test_every_included_class_has_its_notes(page, rice):

@@ -19,13 +19,14 @@ export async function connect(report) {
 }
 
 // Returns the JSON API's answer, and the upright photo as a small JPEG.
-export async function diagnose(photo, name, signal, report) {
-  if (photo.size > maxBytes) throw tooLarge();
+export async function diagnose({ name, file, live }, signal, report) {
+  if (file.size > maxBytes) throw tooLarge();
   // Read here, since fetch reports a file that has gone just as it does a server that has.
-  const bytes = await photo.arrayBuffer().catch(failWith("unreadable"));
+  const bytes = await file.arrayBuffer().catch(failWith("unreadable"));
   const form = new FormData();
   form.append("file", new Blob([bytes]), name);
-  const { status, body } = await request("detect?preview=true&candidates=true", { method: "POST", body: form, signal }, report);
+  const url = `detect?preview=true&candidates=true&severity=${!live}`; // Severity would slow the live camera.
+  const { status, body } = await request(url, { method: "POST", body: form, signal }, report);
   if (status === 400) throw new Failure("unreadable", { detail: body?.detail });
   if (status === 413) throw tooLarge();
   if (status !== 200 || !body) throw new Failure("server");

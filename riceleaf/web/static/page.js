@@ -47,11 +47,11 @@ async function start() {
   if (isIdle()) hideWork();
 }
 
-async function diagnose({ name, file }, signal, report) {
+async function diagnose(photo, signal, report) {
   const model = await connect(report);
   report();
-  const { result, preview } = await backend.diagnose(file, name, signal, report);
-  const entry = { name, time: new Date().toISOString(), result, preview, thumbnail: await thumbnail(preview), model };
+  const { result, preview } = await backend.diagnose(photo, signal, report);
+  const entry = { name: photo.name, time: new Date().toISOString(), result, preview, thumbnail: await thumbnail(preview), model };
   signal.throwIfAborted();
   return entry;
 }
@@ -106,7 +106,7 @@ async function startCamera() {
   $("live").textContent = text.stopCamera;
   try {
     await watch(async (file) => {
-      last = await diagnose({ name: "camera.jpg", file }, signal, report);
+      last = await diagnose({ name: "camera.jpg", file, live: true }, signal, report);
       hideWork();
       await answer.show(last, { live: true });
     }, signal);

@@ -73,5 +73,6 @@ export function guesses(result) {
 }
 
 export function severity(result) {
-  return typeof result.severity === "number" ? fill(text.severity, { percent: percent(result.severity / 100) }) : "";
+  if (typeof result.severity !== "number") return "";
+  return fill(result.severity < 1 ? text.lowSeverity : text.severity, { percent: percent(Math.max(result.severity, 1) / 100) });
 }

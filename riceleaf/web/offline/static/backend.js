@@ -18,9 +18,9 @@ export async function connect(report) {
   return { ...site.model, readiness };
 }
 
-export async function diagnose(photo, name, signal) {
+export async function diagnose({ name, file }, signal) {
   // The model learnt from stored colours, with no colour profile applied.
-  const picture = await createImageBitmap(photo, { colorSpaceConversion: "none" }).catch(failWith("unreadable"));
+  const picture = await createImageBitmap(file, { colorSpaceConversion: "none" }).catch(failWith("unreadable"));
   const { width, height } = picture;
   const canvas = shrunk(picture, WORKING_SIDE);
   picture.close();
