@@ -1,5 +1,6 @@
 """What to do after a run. Each function gives one piece of advice, or none if there is nothing to say."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -54,17 +55,24 @@ def on_synthetic(classes: Sequence[str], usable: dict[str, int], yields: Sequenc
 
     def cause(name: str) -> str:
         if name not in kept:
-            return "the GAN did not learn it, as happens with lesions that are too few, too large or at a leaf's edge"
-        return "none of its images could be given boxes" if kept[name] else "the filter kept none of its images"
+            return "the GAN leaves out lesions that are too few, too large or at a leaf's edge"
+        return "nothing that the GAN drew could be given boxes" if kept[name] else "the filter kept none"
 
-    if not (missing := [f"{name} got no synthetic image: {cause(name)}." for name in classes if not usable.get(name)]):
+    missing = defaultdict(list)
+    for name in classes:
+        if not usable.get(name):
+            missing[cause(name)].append(name)
+    if not missing:
         return None
-    return Advice("Do not judge the GAN by every class", " ".join(missing), "filter")
+    reason = " ".join(
+        f"No synthetic image of {', '.join(names)} was trained on: {why}." for why, names in missing.items()
+    )
+    return Advice("Expect no help from the GAN for these classes", reason, "filter")
 
 
 def on_gan(comparisons: Sequence[dict[str, Any]], kimg: float, preset: str) -> Advice:
     findings = {comparison["finding"] for comparison in comparisons}
-    reason = "Each arm was trained once, and a second training may differ by as much. `riceleaf study` repeats them."
+    reason = "Each arm was trained once, and another training would differ. `riceleaf study` repeats them."
     if kimg < BRIEF_GAN * PRESETS[preset].kimg:
         reason = f"The GAN saw only {kimg:.1f} of the {PRESETS[preset].kimg:g} thousand images planned for it. {reason}"
     if "helped" in findings:

@@ -110,7 +110,7 @@ def gan_curves(curve: Sequence[dict[str, float]]) -> Figure:
         (ada, "real_signs", "mean sign of D(real)"),
     ]:
         panel.plot([row["kimg"] for row in curve], [row[key] for row in curve], label=name)
-        panel.legend(frameon=False)
+        panel.legend(edgecolor="none", fontsize=9)
     loss.set(xlabel="kimg", title="GAN losses")
     ada.set(xlabel="kimg", title="Adaptive augmentation")
     return figure

@@ -126,4 +126,5 @@ def _as_training_image(image: dataset.Photo, known: list[str]) -> dataset.Photo:
     spelling = classes.known_as(image.boxes.names, known)
     if strangers := set(image.boxes.names) - spelling.keys():
         raise UserError(f"{image.label_file}: {min(strangers)} is not among the classes {', '.join(known)}")
-    return replace(image, boxes=image.boxes.renamed(spelling), split="train")
+    boxes = image.boxes.renamed(spelling)
+    return replace(image, boxes=boxes, image_class=boxes.commonest() or image.image_class, split="train")

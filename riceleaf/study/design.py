@@ -85,7 +85,7 @@ def _divided(data: Dataset, request: Request, seed: int) -> tuple[dict[str, str]
         say(f"Note: {synthetic} synthetic images in DATA are left out, since each fold must make its own")
     real = [photo for photo in data.real if photo.split]
     protocols: dict[str, str] = {}
-    photos = {}
+    photos: dict[str, list[Photo]] = {}
     for protocol in _protocols(request.protocols):
         divided = folds.divide(real, protocol, request.folds, request.photos, seed)
         protocols |= dict.fromkeys(divided, protocol)

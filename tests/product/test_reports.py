@@ -24,10 +24,10 @@ def test_the_worst_class_is_named_with_its_figures_and_so_is_an_untested_one():
 def test_each_class_without_a_synthetic_image_is_named_with_the_cause():
     yields = [{"name": "a", "kept": 5}, {"name": "b", "kept": 0}, {"name": "c", "kept": 5}]
     assert advice.on_synthetic(["a"], {"a": 5}, yields) is None
-    reason = advice.on_synthetic("abcd", {"a": 5}, yields).reason
-    assert reason.startswith("b got no synthetic image: the filter kept none")
-    assert "c got no synthetic image: none of its images could be given boxes" in reason
-    assert "d got no synthetic image: the GAN did not learn it" in reason
+    reason = advice.on_synthetic("abcde", {"a": 5}, yields).reason
+    assert reason.startswith("No synthetic image of b was trained on: the filter kept none")
+    assert "of c was trained on: nothing that the GAN drew could be given boxes" in reason
+    assert "of d, e was trained on: the GAN leaves out lesions" in reason
 
 
 def test_trainings_that_were_far_too_short_are_named():

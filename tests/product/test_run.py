@@ -1,6 +1,7 @@
 """The whole pipeline, across both environments."""
 
 import json
+import re
 import subprocess
 import sys
 import time
@@ -45,11 +46,7 @@ def test_a_killed_run_goes_on_and_reruns_only_what_is_stale(leaves, tmp_path):
     riceleaf(*arguments)
     assert made == {path: path.stat().st_mtime_ns for path in made}
 
-    assert "Train for longer" in page or not checkpoint.read_header(out / checkpoint.BEST).too_short
-    kept = json.loads((out / "results.json").read_text())
-    right = kept["arms"][kept["kept"]]["test"]["diagnoses"]
-    assert page.count("<br>Truth: ") == right["photos"] - right["right"]
-    assert "The worst class is " in page
+    assert page.index("What to do") < page.index("The worst class is ") < page.index("<table")
 
     # A person labels a generated image: only the GAN arm is trained again, and on that image.
     [provenance] = out.glob("synthetic/.provenance/*")
@@ -66,6 +63,7 @@ def test_a_killed_run_goes_on_and_reruns_only_what_is_stale(leaves, tmp_path):
     synthetic = records.read(out / "tfrecords/synthetic.record", ["blast", "blight", "brown_spot"])
     assert all(example.synthetic for example in synthetic)
     assert "blast/kept.png" in [example.name for example in synthetic]
+    assert "Blast" not in json.loads((out / "labels/synthetic.json").read_text())["usable"]
 
     results = json.loads((out / "results.json").read_text())
     assert [arm["steps"] for arm in results["arms"].values()] == [120, 120]
@@ -82,7 +80,14 @@ def test_a_run_on_lesions_trains_its_gan_arm_on_blended_training_photos(leaves, 
     (config := tmp_path / "quick.config").write_text(edited("ssd_demo", num_steps=8, total_steps=8, warmup_steps=2))
     options = ["--preset", "demo", "--gan", "lesions", "--size", 16, "--kimg", 1.5, "--config", config, "--count", 5]
     riceleaf("run", leaves, "--out", out := tmp_path / "out", *options)
-    assert "Real lesions above blended ones" in (out / "report.html").read_text()
+    page = (out / "report.html").read_text()
+    assert "Real lesions above blended ones" in page
+    assert "Train for longer" in page
+    results = json.loads((out / "results.json").read_text())
+    diagnoses = results["arms"][results["kept"]]["test"]["diagnoses"]
+    wrong = re.findall(r"<strong>(\w+)/drawn_\d+\.png</strong><br>Truth: (\w+)\. Answer: (\w+)", page)
+    assert len(wrong) == diagnoses["photos"] - diagnoses["right"] > 0
+    assert all(folder == truth != answer for folder, truth, answer in wrong)
     synthetic = records.read(out / "tfrecords/synthetic.record", ["blast", "blight", "brown_spot"])
     synthetic = [example for example in synthetic if example.synthetic]
     assert [example.size for example in synthetic] == [(128, 128)] * 5
