@@ -30,7 +30,7 @@ CALLS = {
     "run": ["run", "DATA", *BOTH],
     "study": ["study", "DATA", *DETECTOR, "--preset", "demo", "--folds", 2, "--seeds", 1, "--arm", "standard"],
 }
-QUICK = ["check", "records", "convert", "filter", "blend", "detect", "adapt", "label"]  # They need no framework.
+QUICK = ["check", "records", "convert", "filter", "blend", "detect", "survey", "adapt", "label"]  # No framework.
 TRAININGS = ["run", "study", "train", "gan train"]
 
 
