@@ -91,12 +91,12 @@ class GanJob:
         return header
 
     def _claim(self, output: ownership.Output) -> None:
-        """Before the long work. A folder that was copied without its hidden files has no record of what is ours."""
+        """Refuse before the long work. Files that load as a GAN's are ours, wherever they were copied from."""
         stored = [self.folder / name for name in (checkpoint.STATE, checkpoint.PHOTOS)]
         shown = [self.folder / name for name in (SHEET, SUMMARY)]
         if self.stored:
             checkpoint.load_photos(self.folder)
-            output.adopt(*stored, *(path for path in shown if not output.is_recorded(path)))
+            output.adopt(*stored)
         output.check(*stored, *shown)
 
     def _real_photos(self, start_from: Path | None) -> photos.RealPhotos:

@@ -184,10 +184,15 @@ def _columns(boxes: Boxes) -> list[list[object]]:
 def load_photos(folder: Path = Path()) -> list[Photo]:
     return [
         Photo(
-            image_class=row.pop("subject"),
-            **row
-            | {"path": Path(row["path"]), "root": Path(row["root"]), "size": tuple(row["size"])}
-            | {"boxes": row["boxes"] and Boxes.of(*row["boxes"])},
+            path=Path(row["path"]),
+            root=Path(row["root"]),
+            size=tuple(row["size"]),
+            digest=row["digest"],
+            boxes=row["boxes"] and Boxes.of(*row["boxes"]),
+            image_class=row["subject"],
+            twin=row["twin"],
+            scene=row["scene"],
+            split=row["split"],
         )
         for row in files.read_json(folder / PHOTOS)
     ]

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from gan_torch import settings as gan_settings
-from riceleaf.pipeline import snakemake, workflow
+from riceleaf.pipeline import scheduler, workflow
 from riceleaf.pipeline.plan import (
     GAN,
     MEASURED,
@@ -68,8 +68,8 @@ def run(out: Path, source: dataset.DataOptions, recipe: Recipe, drawn: bool = Fa
             minutes=recipe.minutes,
             reading_seconds=time.monotonic() - started,
         )
-        if snakemake.prepare(out, plan):
-            snakemake.make(out, plan)
+        if scheduler.prepare(out, plan):
+            scheduler.make(out, plan)
     return dict(files.read_json(out / RESULTS))
 
 

@@ -28,10 +28,10 @@ STAGES: dict[str, Callable[[Plan, str, str], None]] = {
 @contextmanager
 def own_gpu(gpus: list[str], folder: Path) -> Iterator[None]:
     """Show this process one GPU: an idle one if there is any, else one with the fewest jobs."""
-    with ExitStack() as held:
+    with ExitStack() as locks:
         for turn in itertools.count() if gpus else ():
             with suppress(filelock.Timeout):
-                held.enter_context(filelock.FileLock(folder / str(turn), timeout=0))
+                locks.enter_context(filelock.FileLock(folder / str(turn), timeout=0))
                 os.environ["CUDA_VISIBLE_DEVICES"] = gpus[turn % len(gpus)]
                 os.environ["TF_FORCE_GPU_ALLOW_GROWTH"] = "true"
                 break

@@ -64,8 +64,8 @@ def gan_pace(plan: Plan, _: str, name: str) -> None:
     built = time.monotonic() - started
     steps = itertools.count()
     first, step = _timed(lambda: gan.step(index := next(steps), *batches[index]).tolist())
-    judge = features.or_random(plan.features)
+    measurer = features.or_random(plan.features)
     some = list(real.pixels[:4])
-    measure = _timed(lambda: judge(some))[1] / len(some)
+    measure = _timed(lambda: measurer(some))[1] / len(some)
     pace = {"start": built + first, "kimg": 1000 * step / chosen.batch, "picture": measure, "length": chosen.kimg}
     files.write_json(PACE / "gans" / f"{name}.json", pace)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from riceleaf.pipeline import snakemake, workflow
+from riceleaf.pipeline import scheduler, workflow
 from riceleaf.pipeline.plan import CLEAN, EXPLORE, FIRST_PAPER, GAN, MEASURED, SECOND_PAPER, Gan, Plan, Training
 from riceleaf.pipeline.presets import ARM_KINDS, LESION_GAN, Recipe
 from riceleaf.study import arms, folds
@@ -44,7 +44,7 @@ class Design:
 
 def make(out: Path, source: DataOptions, request: Request) -> Design:
     recipe = request.recipe
-    profile = snakemake.profile(request.profile) if request.profile else None
+    profile = scheduler.profile(request.profile) if request.profile else None
     choices = [arms.Choice.parse(text) for text in request.arms or ARM_KINDS]
     machine = workflow.surroundings(recipe, on_cluster=bool(profile))
     configs = workflow.detectors(recipe.config or machine.preset.detectors, recipe.width, request.backbones)

@@ -47,24 +47,24 @@ def _folds(photos: Sequence[Photo], count: int | None, seed: int) -> list[set[Ph
         return [{photo for photo in photos if photo.fold == name} for name in given]
     count = count or splits.FOLDS
     shares = dict.fromkeys(map(str, range(count)), 1 / count)
-    dealt = splits.deal(splits.members(photos, "scene"), shares, seed, {}, boxed_only=True)
+    assigned = splits.deal(splits.members(photos, "scene"), shares, seed, {}, boxed_only=True)
     labelled = {photo.scene for photo in photos if photo.by_person}
-    return [{photo for photo in photos if photo.scene in labelled and dealt[photo.scene] == name} for name in shares]
+    return [{photo for photo in photos if photo.scene in labelled and assigned[photo.scene] == name} for name in shares]
 
 
 def _hold_out(photos: Sequence[Photo], fold: set[Photo], number: int, seed: int) -> list[Photo]:
     """A user's folds may cut through a scene. Its other photos then sit this fold out."""
-    held = {photo.scene for photo in fold}
-    rest = [photo for photo in photos if photo.scene not in held]
-    dealt = splits.deal(splits.members(rest, "scene"), INNER, seed + number, {}, boxed_only=True)
+    held_out = {photo.scene for photo in fold}
+    rest = [photo for photo in photos if photo.scene not in held_out]
+    assigned = splits.deal(splits.members(rest, "scene"), INNER, seed + number, {}, boxed_only=True)
     test = [replace(photo, split="test") for photo in photos if photo in fold]
-    return test + [replace(photo, split=dealt[photo.scene]) for photo in rest]
+    return test + [replace(photo, split=assigned[photo.scene]) for photo in rest]
 
 
 def _without_test(photos: Sequence[Photo]) -> list[Photo]:
     """Also without the training photos of any scene that a user's split holds out."""
-    held = {photo.scene for photo in photos if photo.split != "train"}
-    return [photo for photo in photos if photo.split == "val" or photo.scene not in held]
+    held_out = {photo.scene for photo in photos if photo.split != "train"}
+    return [photo for photo in photos if photo.split == "val" or photo.scene not in held_out]
 
 
 def fewer(photos: Sequence[Photo], per_class: int, seed: object) -> list[Photo]:

@@ -22,16 +22,16 @@ def held_out_split(protocol: str) -> str:
 
 def score(folder: Path, protocol: str, source: str | None) -> dict[str, Any]:
     model = models.load(folder)
-    held = cases.from_records(RECORDS, held_out_split(protocol))
+    held_out = cases.from_records(RECORDS, held_out_split(protocol))
     trained = cases.from_records(RECORDS, "train")
-    tested = scoring.score(model, held)
+    tested = scoring.score(model, held_out)
     scores = {
         "held_out": tested.scores,
-        "scenes": [case.scene for case in held],
+        "scenes": [case.scene for case in held_out],
         "train": scoring.score(model, trained[:: -(-len(trained) // TRAINING_PHOTOS)]).scores,
     }
     if (path := RECORDS / f"{source}_test.record").exists() and path.stat().st_size:
-        scores["with_synthetic"] = scoring.score(model, [*held, *cases.from_records(RECORDS, path.stem)]).scores
+        scores["with_synthetic"] = scoring.score(model, [*held_out, *cases.from_records(RECORDS, path.stem)]).scores
     arrays = [array for matches in tested.matches.values() for array in vars(matches).values()]
     with files.atomic(folder / MATCHES) as scratch:
         np.savez_compressed(scratch, *arrays)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from riceleaf.pipeline import snakemake, workflow
+from riceleaf.pipeline import scheduler, workflow
 from riceleaf.pipeline.plan import RESULTS, Plan, save_photos
 from riceleaf.study import design, power, timing
 from riceleaf_tools.data import splits
@@ -22,14 +22,14 @@ def study(out: Path, source: DataOptions, request: design.Request) -> dict[str, 
     for line in power.outlook(chosen.plan, chosen.photos):
         say(line)
     with _timed(out, source, chosen, request.recipe.minutes) as (plan, jobs):
-        pending = snakemake.prepare(out, plan)
+        pending = scheduler.prepare(out, plan)
         jobs = [job for job in jobs if job.output in pending]
         if jobs:
             say(_duration(plan, jobs, request.recipe.minutes))
         if pending:
             progress = timing.Progress(out, jobs, plan.jobs)
             with progress.bar:
-                snakemake.make(out, plan, where=chosen.profile, watch=progress.look)
+                scheduler.make(out, plan, where=chosen.profile, watch=progress.look)
     return dict(files.read_json(out / RESULTS))
 
 
@@ -56,9 +56,9 @@ def _timed(
         workflow.save_detectors(folder, chosen.configs)
         plan = replace(chosen.plan, corrections={fold: workflow.corrections(folder / fold) for fold in chosen.photos})
         trials = timing.pace_files(plan)
-        if snakemake.prepare(folder, plan, trials):
+        if scheduler.prepare(folder, plan, trials):
             say("Timing a few steps of each network")
-            snakemake.make(folder, plan, trials, chosen.profile)
+            scheduler.make(folder, plan, trials, chosen.profile)
         clock = timing.Clock(folder, plan, chosen.photos)
         if minutes:
             plan = clock.fit(plan, minutes)
