@@ -71,6 +71,7 @@ def desk(leaves, tmp_path):
     folder, pixels = tmp_path / "mes données", images.read(leaves / "blast/drawn_000.png").pixels
     for name in ("leaf.jpg", "my_leaf.jpg"):
         (folder / name).write_bytes(images.jpeg(pixels))
+    shutil.copytree(leaves, folder / "TRIAL", ignore=shutil.ignore_patterns("*.xml", "*[1-9].png"))
     video.record(folder / "walk.mp4", 30, iter([pixels] * 5))
     (folder / "my.config").write_text(edited("ssd_demo", num_classes=3, num_steps=30))
     return folder
@@ -92,6 +93,7 @@ def desk(leaves, tmp_path):
         "check",
         "adapt",
         "label",
+        "survey",
     ],
 )
 def test_its_commands_run(name, desk):

@@ -14,6 +14,7 @@ SIDE = 800
 LEAST_SIDE = 480  # Smaller photos are enlarged, so that outlines do not hide their lesions.
 LEAF_INK = (0, 255, 255)
 SYMPTOM_INK = (255, 0, 255)
+OUTLINE = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))  # Outside a mask, so it hides none of it.
 PALETTE = (0, 0, 0, 0, 160, 0, 255, 0, 255)  # Of the values 0 (ground), 1 (healthy leaf) and 2 (symptom).
 
 
@@ -33,8 +34,7 @@ def draw(pixels: np.ndarray, found: Measurement) -> np.ndarray:
     canvas = cv2.copyTo(canvas, leaf, cv2.convertScaleAbs(canvas, alpha=0.55))
     symptom = _enlarged(found.symptom_mask, (width, height))
     for mask, ink in ((leaf, LEAF_INK), (symptom, SYMPTOM_INK)):
-        around = cv2.dilate(mask, np.ones((3, 3)))
-        cv2.drawContours(canvas, cv2.findContours(around, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0], -1, ink)
+        canvas[cv2.dilate(mask, OUTLINE) > mask] = ink
     if len(found.leaves) > 1:
         _number(canvas, found)
     return canvas
