@@ -18,24 +18,23 @@ def _evidence(found: Boxes) -> np.ndarray:
     return np.array([1, max(found.scores[best], FLOOR), rival])
 
 
-def _sigmoid(x: np.ndarray) -> np.ndarray:
-    return 1 / (1 + np.exp(-x))
-
-
 def calibrate(truth: Sequence[Boxes], found: Sequence[Boxes]) -> list[float] | None:
-    """Logistic regression of being right on the evidence, by Newton's method, with Platt's softened targets."""
+    """Logistic regression of being right on the evidence, with Platt's softened targets."""
     cases = [(true, boxes) for true, boxes in zip(truth, found, strict=True) if len(boxes)]
     if len(cases) < FEWEST:
         return None
-    x = np.array([_evidence(boxes) for _, boxes in cases])
+    from sklearn.linear_model import LogisticRegression  # Slow to import, and detection does not need it.
+
+    evidence = np.array([_evidence(boxes) for _, boxes in cases])
     right = np.array([boxes.names[boxes.scores.argmax()] == true.commonest() for true, boxes in cases])
-    targets, weights = np.where(right, (right.sum() + 1) / (right.sum() + 2), 1 / ((~right).sum() + 2)), np.zeros(3)
-    for _ in range(25):
-        p = _sigmoid(x @ weights)
-        weights -= np.linalg.solve(x.T * (p * (1 - p)) @ x + RIDGE * np.eye(3), x.T @ (p - targets) + RIDGE * weights)
-    return weights.tolist()
+    targets = np.where(right, (right.sum() + 1) / (right.sum() + 2), 1 / ((~right).sum() + 2))
+    # A soft target is its photo twice over: once as right and once as wrong, each with its weight.
+    regression = LogisticRegression(C=1 / RIDGE, fit_intercept=False, solver="newton-cholesky").fit(
+        np.vstack([evidence, evidence]), np.repeat([1, 0], len(cases)), np.concatenate([targets, 1 - targets])
+    )
+    return regression.coef_[0].tolist()
 
 
 def confidence(found: Boxes, weights: Sequence[float]) -> float:
     """That the class of the best box is the photo's. `weights` are from `calibrate`."""
-    return float(_sigmoid(_evidence(found) @ weights))
+    return float(1 / (1 + np.exp(-_evidence(found) @ weights)))
