@@ -50,6 +50,8 @@ def outcome(name, out):
     if name in ("savedmodel", "onnx", "litert"):
         return models.load(next(out.glob("model.*"), out)).header
     found = contents(out)
+    if name == "detect":  # What an earlier run wrote is kept beside the result.
+        return {path: digest for path, digest in found.items() if path.parts[0] != "earlier"}
     if name not in TRAININGS:
         return found
     lasting = {

@@ -153,7 +153,7 @@ class Detection:
             say(f"Watching {name}. Ctrl-C ends it")
         first = len(self._report.results)
         started = time.monotonic()
-        place = str(self._places[name]) if isinstance(source, video.File) else self.outputs.folder / source.name
+        place = self.outputs.folder / source.name if isinstance(source, video.Camera) else self._places[name]
         try:
             video.record(Path(f"{place}.boxes.mp4"), source.rate, self._drawn_frames(name, source), source.times)
         except UserError as error:

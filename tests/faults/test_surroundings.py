@@ -99,5 +99,5 @@ def test_without_a_network_a_download_is_named_with_a_way_round_it(arguments, ad
 def test_without_a_network_that_way_works_and_says_what_stood_in(data, offline):
     arguments = [*DETECTOR, "--gan", "plain", "--size", 8, "--kimg", 0.1, "--count", 6]
     assert "weight-free ones stand in" in riceleaf("run", data, "--out", "out", *arguments, **offline).stderr
-    assert "Boxes are in" in riceleaf("detect", data, **offline).stdout
+    assert "Diagnoses are in" in riceleaf("detect", data, **offline).stdout
     assert "could not be downloaded" in riceleaf("fetch", "field", fails=True, **offline).stderr

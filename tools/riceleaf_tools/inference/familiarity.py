@@ -25,7 +25,9 @@ class Familiarity:
     min_similarity: float  # The cosine to the nearest of them, below which a photo is unfamiliar.
 
     @staticmethod
-    def of(embeddings: np.ndarray, scenes: Sequence[int], held_out: np.ndarray | None = None) -> "Familiarity":
+    def of(
+        embeddings: np.ndarray, scenes: Sequence[int] | np.ndarray, held_out: np.ndarray | None = None
+    ) -> "Familiarity":
         """A photo is unfamiliar if it is clearly further from the examples than the user's own photos are.
 
         Each training photo is compared with the other scenes alone, as a new photo would be.

@@ -21,7 +21,7 @@ Photo = str | os.PathLike | bytes | bytearray | memoryview | Image.Image | np.nd
 def named_files(paths: Sequence[Path], is_wanted: Callable[[Path], bool], kind: str) -> dict[str, Path]:
     """Each file once, by a name of its own: relative to the folder given, or the path as given where names clash."""
     names: dict[Path, str] = {}
-    known = set()
+    known: set[Path] = set()
     for path in paths:
         if path.is_dir():
             found = {file: file.relative_to(path).as_posix() for file in _wanted_in(path, is_wanted, kind)}

@@ -88,7 +88,7 @@ def _fold_constants(source: Path, out: Path) -> None:
 def _convolutional_part(graph: Any) -> list[str]:
     """The convolutions and the plain steps between them. Scores and box coordinates keep their precision."""
     chosen = []
-    maps = set()
+    maps: set[str] = set()
     for node in graph.node:
         if node.op_type == "Conv" or (node.op_type in BETWEEN_CONVOLUTIONS and maps.intersection(node.input)):
             chosen.append(node.name)
