@@ -29,6 +29,7 @@ export async function show(entry, { live = false, retry = null } = {}) {
   $("hint").hidden = true;
   $("result").hidden = false;
   $("result").dataset.answer = tone(entry.result);
+  $("result").classList.toggle("live", live);
   $("name").textContent = entry.name;
   $("view").hidden = !entry.result;
   $("saving").hidden = !entry.result;
