@@ -18,6 +18,7 @@ WHOLE = {"wheat": 12, "coffee": 17, "hasan": 27, "field": 13, "lab": 9, "uci": 6
 CUT_OUT = {"wheat": 5, "coffee": 12, "hasan": 38, "field": 12, "lab": 20, "uci": 13}
 GROUND = {"canopy": 5, "other": 5}
 CONSISTENCY = 4.0
+FROZEN_FROM = 0.5  # Of the schedule. From there batch norms keep their statistics, as they will in use.
 
 
 class Batches:
@@ -84,7 +85,6 @@ def validate(model: network.Segmenter, samples: list[tuple[str, Tensor]]) -> str
         true_leaf, true_symptom = layers[0, TARGETS] > 0.5
         masks = (leaf, leaf & symptom, true_leaf, true_symptom, leaf & symptom & true_symptom)
         found.setdefault(source, []).append([float(mask.sum()) for mask in masks])
-    model.train()
     lines = []
     for source, rows in found.items():
         leaf, symptom, true_leaf, true_symptom, both = np.array(rows).T
@@ -105,6 +105,9 @@ def train(work: Path, out: Path, seconds: float, count: int, size: int, rate: fl
         batches = Batches(bank.Bank(bank.unpack(work / "train.zip")), count, size)
     model = network.Segmenter().to(device, memory_format=torch.channels_last)
     model.load_state_dict(load_file(work / "start.safetensors"))
+    for layer in model.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.momentum = 0.03
     decoder = [value for name, value in model.named_parameters() if not name.startswith("encoder")]
     groups = [{"params": model.encoder.parameters(), "peak": rate / 3}, {"params": decoder, "peak": rate}]
     optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.98), weight_decay=0.02)
@@ -112,6 +115,7 @@ def train(work: Path, out: Path, seconds: float, count: int, size: int, rate: fl
     step = 0
     while (progress := (time.monotonic() - start) / (deadline - start)) < 1:
         step += 1
+        model.train(progress < FROZEN_FROM)
         for group in optimizer.param_groups:
             group["lr"] = group["peak"] * min(step / 40, 1, (1 - progress) / 0.7)
         with device:
@@ -120,7 +124,7 @@ def train(work: Path, out: Path, seconds: float, count: int, size: int, rate: fl
         (parts[:2].sum() + min(2 * progress, 1) * parts[2]).backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 2.0)
         optimizer.step()
-        if step % 250 == 1:
+        if step % 100 == 1:
             print(f"step {step}, {progress:.0%}: {parts.detach().cpu().numpy().round(3)}", flush=True)
             save(model, out)
     save(model, out)
