@@ -115,7 +115,7 @@ def _with_reshoots(
     samples: Sequence[Sample], paths: Mapping[str, Path], pictures: Mapping[str, Pictures], by_content: bool
 ) -> list[Sample]:
     """Of the photos of one leaf in one plot on one date, only the best counts. The user's names outrank matching."""
-    counted = {}
+    counted: dict[str, str] = {}
     for visit in bar("Finding re-shoots", summaries.by_visit(samples)):
         keys: dict[str, object] = {s.found.file: s.place.leaf or (s.found.file,) for s in visit}
         unnamed = [sample.found for sample in visit if by_content and not sample.place.leaf]

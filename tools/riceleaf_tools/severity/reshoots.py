@@ -118,8 +118,8 @@ def _agreement(ours: np.ndarray, theirs: np.ndarray, inside: np.ndarray) -> floa
     slopes = []
     for pixels in (ours, theirs):
         grey = cv2.cvtColor(_blanked(np.ascontiguousarray(pixels), inside), cv2.COLOR_RGB2GRAY).astype(np.float32)
-        grey = cv2.GaussianBlur(grey, (0, 0), 1.5)
-        slopes.append(np.stack([cv2.Sobel(grey, -1, 1, 0)[inside], cv2.Sobel(grey, -1, 0, 1)[inside]]))
+        soft = cv2.GaussianBlur(grey, (0, 0), 1.5)
+        slopes.append(np.stack([cv2.Sobel(soft, -1, 1, 0)[inside], cv2.Sobel(soft, -1, 0, 1)[inside]]))
     along = np.linalg.eigh(slopes[0] @ slopes[0].T)[1][:, 0]
     a, b = (along @ slope for slope in slopes)
     return float(a @ b / (np.linalg.norm(a) * np.linalg.norm(b) + 1e-9))
