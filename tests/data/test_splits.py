@@ -66,7 +66,8 @@ def test_crops_zooms_and_reshoots_share_a_scene(tmp_path):
 
 
 def test_crops_still_share_a_scene_when_many_photos_share_the_time(tmp_path, monkeypatch):
-    monkeypatch.setattr(scenes, "THOROUGH", 6)  # As for 20,000 photos.
+    for budget in ("ALL_INDEXED", "ALL_CANDIDATES", "CLOSE_PHOTOS"):  # Each photo's part of it among 20,000.
+        monkeypatch.setattr(scenes, budget, getattr(scenes, budget) * 40 // 20_000)
     for index in range(20):
         leaf = texture(index, 400, 300)
         save(tmp_path / f"{index}.jpg", leaf, BOX)
@@ -74,6 +75,30 @@ def test_crops_still_share_a_scene_when_many_photos_share_the_time(tmp_path, mon
     found = assigned(tmp_path)
     assert all(found[f"{index}.jpg"].scene == found[f"{index}_crop.jpg"].scene for index in range(20))
     assert len({photo.scene for photo in found.values()}) == 20
+
+
+def test_freely_turned_copies_with_smeared_edges_share_a_scene(tmp_path):
+    rng = np.random.default_rng(0)
+    for index in range(12):
+        leaf = texture(index, 256, 256)
+        save(tmp_path / f"{index}.jpg", leaf)
+        turn = cv2.getRotationMatrix2D(rng.uniform(100, 156, 2), rng.uniform(0, 360), rng.uniform(0.8, 1.25))
+        turned = cv2.warpAffine(leaf, turn, (256, 256), borderMode=cv2.BORDER_REPLICATE)
+        save(tmp_path / f"{index}_turned.jpg", orient(turned, index % 2))
+    found = assigned(tmp_path)
+    assert all(found[f"{index}.jpg"].scene == found[f"{index}_turned.jpg"].scene for index in range(12))
+    assert len({photo.scene for photo in found.values()}) == 12
+
+
+@pytest.mark.parametrize("size", [(1, 1), (3, 900), (64, 64)])
+def test_photos_without_keypoints_leave_the_others_their_scenes(tmp_path, size):
+    for grey in (0, 90, 255):
+        save(tmp_path / f"{grey}.png", np.full((*size, 3), grey, np.uint8))
+    assert all(photo.split for photo in assigned(tmp_path).values())
+    save(tmp_path / "leaf.jpg", texture(0, 300, 300))
+    save(tmp_path / "crop.jpg", texture(0, 300, 300)[40:, 60:])
+    found = assigned(tmp_path)
+    assert found["leaf.jpg"].scene == found["crop.jpg"].scene != found["90.png"].scene
 
 
 def test_scenes_are_searched_again_only_when_the_photos_have_changed(tmp_path, monkeypatch):

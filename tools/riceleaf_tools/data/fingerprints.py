@@ -26,7 +26,7 @@ LENGTH = len(PREFIX) + (CELLS**2 + FREQUENCIES**2 // 8) * 4 // 3
 DECODED_SIDE = 2 * images.THUMBNAIL  # No photo need be decoded larger.
 CANDIDATES = 16
 # Copies meet one of these: the least correlation of their signs, with the most RMS difference of their tones.
-LIMITS = ((0.45, 1.5), (0.7, 2.5), (0.85, np.inf))
+LIMITS = ((0.45, 1.5), (0.7, 2.5), (0.85, 40))
 BLOCK = 20_000  # Pairs compared at once.
 
 

@@ -1,7 +1,7 @@
-"""Re-shoots, crops and zooms of one leaf.
+"""Re-shoots, crops, zooms and freely turned copies of one leaf.
 
-SIFT keypoints of all photos go into one nearest-neighbour index, and each photo's keypoints vote for a few
-candidates. Two photos are linked when one affine map explains enough of their matched keypoints.
+Two photos are linked when one affine map explains enough of their keypoints. Every photo is searched small, which
+settles most of its candidates. The most promising of the rest are then looked at closely.
 
 A shared watermark, ruler or table top links different leaves too. Grouping a few photos needlessly does no harm,
 but a chain of such links would swallow the data set. So a large scene grows only by links whose pictures also agree
@@ -9,7 +9,8 @@ once aligned.
 """
 
 import functools
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 import cv2
@@ -17,170 +18,177 @@ import numpy as np
 import threadpoolctl
 from scipy.cluster.hierarchy import DisjointSet
 
-from riceleaf_tools.data import duplicates, fingerprints
+from riceleaf_tools.data import duplicates, fingerprints, scene_candidates
 from riceleaf_tools.util.progress import in_threads
-from riceleaf_tools.vision import images
+from riceleaf_tools.vision import images, keypoints
+from riceleaf_tools.vision.keypoints import Alignment, Basis, Found, Store
 
-SIDE, LEAST_SIDE = 256, 112
-THOROUGH = 3000  # Photos. More share the time and memory of this many: each is searched smaller, with fewer keypoints.
-KEYPOINTS, FEWEST_KEYPOINTS = 300, 100  # Of a photo. When they are few, those of a small picture match more often.
-FEWEST_INDEXED = 12
-WIDTH = 40  # Of a descriptor in the index.
-NEIGHBOURS = 4
-CHECKS = 32  # Leaves of the index that one search visits.
-FEWEST_CANDIDATES, MOST_CANDIDATES, ALL_CANDIDATES = 2, 8, 6000  # For a photo, and for all together.
-MIN_INLIERS = 7
+SIDE = 256  # Places are those in the photo at this size.
+SMOOTH = 33  # Keypoints. A leaf on paper that has fewer is searched larger.
+FEW = 3000  # Photos.
+SAMPLE = 100  # Photos that descriptors are fitted to.
+# What all photos share among them. These bound the time.
+ALL_INDEXED = 400_000  # Keypoints.
+ALL_CANDIDATES = 30_000
+CLOSE_PHOTOS = 1000
+CLOSE_PAIRS = 6000
+BATCH = 16  # Pairs aligned at once.
+MIN_SHARED = 7  # Keypoints.
+SMALL_MIN_SHARED = 8
 LARGE_SCENE = 8  # Distinct photos.
 MIN_OVERLAP = 0.2  # Share of the closer view.
 MIN_AGREEMENT = 0.7
-# Mirroring a patch reverses the rows of its 4 × 4 cells, and its 8 gradient directions.
-MIRRORED = np.arange(128).reshape(4, 4, 8)[::-1, :, -np.arange(8)].ravel()
+
+Pair = tuple[int, int]
+
+
+class Look(NamedTuple):
+    side: int
+    keypoints: int
+    sigma: float  # The first blur. With less than SIFT's usual 1.6, a small picture keeps its fine spots.
+
+
+SMALL = Look(112, 150, 1.15)
+SMALL_IF_SMOOTH = Look(176, 150, 1.15)
+CLOSE = Look(176, 300, 1.15)
+CLOSE_IF_FEW = Look(256, 300, 1.6)
 
 
 class View(Protocol):
-    @property
-    def size(self) -> tuple[int, int]: ...
-
     @property
     def fingerprint(self) -> str: ...
 
     def read_pixels(self, at_least: int | None = None) -> np.ndarray: ...
 
 
-class Keypoints(NamedTuple):
-    places: np.ndarray  # [N, 2] in the photo at `SIDE`
-    descriptors: np.ndarray  # uint8 [N, 128]
-    strengths: np.ndarray  # [N]
-
-    def strongest(self, count: int) -> np.ndarray:
-        return self.descriptors[np.sort(np.argsort(-self.strengths, kind="stable")[:count])]
-
-
-def find_links(views: Sequence[View]) -> list[tuple[int, np.ndarray, int, int]]:
-    """For pairs of photos that align: the count of matches, the map from first to second at `SIDE`, and the two."""
-    share = min(THOROUGH / len(views), 1)
-    side, budget = max(round(SIDE * share**0.5), LEAST_SIDE), max(round(KEYPOINTS * share**0.5), FEWEST_KEYPOINTS)
-    with threadpoolctl.threadpool_limits(1):  # The products are small, and our own threads fill the cores.
-        found = _all_keypoints(views, side, budget)
-        pairs = _candidates([own.strongest(max(round(KEYPOINTS * share**1.3), FEWEST_INDEXED)) for own in found])
-        alignments = in_threads("Comparing scenes", lambda pair: _align(found[pair[0]], found[pair[1]]), pairs)
-        return [(*alignment, *pair) for alignment, pair in zip(alignments, pairs, strict=True) if alignment]
+class _Survey(NamedTuple):
+    basis: Basis
+    store: Store
+    candidates: list[Pair]  # The likeliest first.
 
 
 def group(views: Sequence[View]) -> np.ndarray:
     """A number for each photo, equal for those of one scene."""
-    links = find_links(views)
-    scenes, grey = DisjointSet(range(len(views))), functools.lru_cache(256)(lambda index: _grey(views[index])[0])
+    scenes = DisjointSet(range(len(views)))
     prints = [view.fingerprint for view in views]
     for a, b in fingerprints.pairs(prints, prints).tolist():
         scenes.merge(a, b)
-    for _, mapping, a, b in sorted(links, key=lambda link: -link[0]):
-        small = scenes.subset_size(a) + scenes.subset_size(b) < LARGE_SCENE
-        if not scenes.connected(a, b) and (small or _agreement(grey(a), grey(b), mapping) >= MIN_AGREEMENT):
-            scenes.merge(a, b)
+    grey = functools.lru_cache(256)(lambda index: _full_grey(views[index]))
+    for (a, b), link in find_links(views, scenes.connected):
+        if not scenes.connected(a, b):
+            is_small = scenes.subset_size(a) + scenes.subset_size(b) < LARGE_SCENE
+            if is_small or _agreement(grey(a), grey(b), link.mapping) >= MIN_AGREEMENT:
+                scenes.merge(a, b)
     return np.unique([scenes[index] for index in range(len(views))], return_inverse=True)[1]
 
 
-def _grey(view: View, side: int = SIDE) -> tuple[np.ndarray, float]:
-    """No larger than `side`, and how much larger it would be at `SIDE`."""
-    grey = cv2.cvtColor(images.limit(view.read_pixels(side), side), cv2.COLOR_RGB2GRAY)
-    return grey, min(max(view.size), SIDE) / max(grey.shape)
+def find_links(
+    views: Sequence[View], are_joined: Callable[[int, int], bool] = lambda a, b: False
+) -> Iterator[tuple[Pair, Alignment]]:
+    """Pairs of photos that align. Those that the reader has joined by then are spared the close look."""
+    if len(views) < 2:
+        return
+    with threadpoolctl.threadpool_limits(1):  # The products are small, and our own threads fill the cores.
+        basis, store, candidates = _survey(views)
+        links = _align("Comparing scenes", store, candidates)
+        del store
+        yield from _strongest(links, SMALL_MIN_SHARED)
+        shared = {pair: links[pair].shared if pair in links else 0 for pair in candidates}
+        unsettled = [pair for pair in candidates if shared[pair] < SMALL_MIN_SHARED and not are_joined(*pair)]
+        unsettled.sort(key=lambda pair: -shared[pair])
+        yield from _strongest(_look_closely(views, basis, unsettled), MIN_SHARED)
 
 
-def _all_keypoints(views: Sequence[View], side: int, budget: int) -> list[Keypoints]:
-    """Copied into three large arrays. Small ones, kept among SIFT's pyramids, would pin many times their size."""
-    room, found = (len(views), budget), []
-    stores = np.zeros((*room, 2), np.float32), np.zeros((*room, 128), np.uint8), np.zeros(room, np.float32)
-    for index, own in enumerate(in_threads("Finding keypoints", lambda view: _keypoints(view, side, budget), views)):
-        found.append(Keypoints(*(store[index, : len(own.places)] for store in stores)))
-        for kept, values in zip(found[-1], own, strict=True):
-            kept[:] = values
-    return found
+def _strongest(links: dict[Pair, Alignment], fewest: int) -> list[tuple[Pair, Alignment]]:
+    return sorted((item for item in links.items() if item[1].shared >= fewest), key=lambda item: -item[1].shared)
 
 
-def _keypoints(view: View, side: int, budget: int) -> Keypoints:
-    for grey, scale in (_grey(view, size) for size in (side, SIDE)):
-        found, descriptors = cv2.SIFT.create(budget, 3, 0.015, 10, 1.6, cv2.CV_8U).detectAndCompute(grey, None)
-        if scale == 1 or len(found) >= budget / 3:  # A smooth leaf on paper has only fine detail.
-            break
-    if len(found) < MIN_INLIERS:
-        return Keypoints(np.zeros((0, 2), np.float32), np.zeros((0, 128), np.uint8), np.zeros(0))
-    rows = np.array([(*point.pt, point.response) for point in found[:budget]], np.float32)
-    return Keypoints(scale * rows[:, :2], descriptors[:budget], rows[:, 2])
+def _grey(pixels: np.ndarray, side: int) -> np.ndarray:
+    return images.limit(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), side)
 
 
-def _root(descriptors: np.ndarray) -> np.ndarray:
-    """RootSIFT (Arandjelović and Zisserman, 2012): unit vectors that compare better than the raw histograms."""
-    return np.sqrt(descriptors / np.maximum(descriptors.sum(1, keepdims=True, dtype=np.float32), 1))
+def _full_grey(view: View) -> np.ndarray:
+    grey = _grey(view.read_pixels(SIDE), SIDE)
+    return cv2.resize(grey, None, fx=SIDE / max(grey.shape), fy=SIDE / max(grey.shape))
 
 
-def _nearest(descriptors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each keypoint's likest keypoints, mirrored or not, and their squared distances. The first is mostly itself."""
-    half = np.flatnonzero(np.arange(128) < MIRRORED)
-
-    def unmirrored(block: np.ndarray) -> np.ndarray:
-        one, other = (root := _root(block))[:, half], root[:, MIRRORED[half]]
-        return np.concatenate([one + other, np.abs(one - other)], 1)
-
-    sample = unmirrored(descriptors[:: max(len(descriptors) // 20_000, 1)])
-    axes = np.linalg.eigh(np.cov(sample.T))[1][:, -WIDTH:].astype(np.float32)
-    starts = range(0, len(descriptors), 10_000)
-    reduced = np.empty((len(descriptors), WIDTH), np.float32)
-    for start in starts:
-        reduced[start : start + 10_000] = unmirrored(descriptors[start : start + 10_000]) @ axes
-    cv2.setRNGSeed(0)
-    index = cv2.flann.Index(reduced, {"algorithm": 1, "trees": 2})  # Randomised k-d trees.
-
-    def search(start: int) -> tuple[np.ndarray, np.ndarray]:
-        return index.knnSearch(reduced[start : start + 10_000], NEIGHBOURS + 2, params={"checks": CHECKS})
-
-    nearest, distances = zip(*in_threads("Matching keypoints", search, starts), strict=True)
-    return np.concatenate(nearest), np.concatenate(distances)
+def _keypoints(pixels: np.ndarray, look: Look) -> Found:
+    grey = _grey(pixels, look.side)
+    return keypoints.find(grey, look.keypoints, look.sigma, SIDE / max(grey.shape))
 
 
-def _candidates(found: Sequence[np.ndarray]) -> list[tuple[int, int]]:
-    """Pairs of photos worth aligning, from the descriptors of each."""
-    counts = list(map(len, found))
-    if np.count_nonzero(counts) < 2:
-        return []
-    owner, ends = np.repeat(np.arange(len(found)), counts), np.cumsum(counts)
-    nearest, distances = _nearest(np.concatenate(found))
-    # A match weighs as much as it stands out from the last neighbour, which stands for chance.
-    weights = (1 - distances / np.maximum(distances[:, -1:], 1e-9)) ** 2
-    pairs, wanted = [], np.clip(ALL_CANDIDATES // len(found), FEWEST_CANDIDATES, MOST_CANDIDATES)
-    for photo, (end, count) in enumerate(zip(ends, counts, strict=True)):
-        others, which = np.unique(owner[nearest[end - count : end]].ravel(), return_inverse=True)
-        votes = np.bincount(which, weights[end - count : end].ravel()) * (others != photo)
-        pairs += [(photo, int(others[best])) for best in np.argsort(-votes, kind="stable")[:wanted] if votes[best]]
-    return pairs
+def _glance(view: View) -> tuple[Found, np.ndarray]:
+    """Keypoints and colours."""
+    pixels = view.read_pixels(SMALL.side)
+    found = _keypoints(pixels, SMALL)
+    if len(found.places) < SMOOTH:
+        found = _keypoints(view.read_pixels(SMALL_IF_SMOOTH.side), SMALL_IF_SMOOTH)
+    return found, scene_candidates.colours(pixels)
 
 
-def _align(ours: Keypoints, theirs: Keypoints) -> tuple[int, np.ndarray] | None:
-    """How many keypoints the best affine map [2, 3] from our photo to theirs explains, and that map."""
-    best, most, a, b = None, MIN_INLIERS - 1, _root(ours.descriptors), _root(theirs.descriptors)
-    for likeness in (a @ b.T, a @ b[:, MIRRORED].T):
-        rows, match = np.arange(len(a)), likeness.argmax(1)
-        first, likeness[rows, match] = likeness[rows, match], -1
-        clear = 1 - first < 0.8**2 * (1 - likeness.max(1))  # Lowe's ratio test.
-        if len(set(match[clear].tolist())) <= most:
-            continue
-        sides = ours.places[clear], theirs.places[match[clear]]
-        mapping, inliers = cv2.estimateAffine2D(*sides, ransacReprojThreshold=6, maxIters=1000)
-        if mapping is None or not np.isfinite(mapping).all():
-            continue
-        longest, shortest = np.linalg.svd(mapping[:, :2], compute_uv=False)
-        # SIFT repeats a point for each of its directions, so count places.
-        count = min(len(set(map(tuple, (side[inliers[:, 0] > 0] // 3).tolist()))) for side in sides)
-        if count > most and 1 / 4 < shortest <= longest < min(4, 2.5 * shortest):
-            best, most = mapping, count
-    return None if best is None else (most, best)
+def _survey(views: Sequence[View]) -> _Survey:
+    sample = range(0, len(views), max(len(views) // SAMPLE, 1))
+    glanced = dict(zip(sample, in_threads("Finding keypoints", _glance, [views[i] for i in sample]), strict=True))
+    basis = Basis.fit([found for found, _ in glanced.values()])
+    words = scene_candidates.vocabulary(np.concatenate([basis.for_search(found) for found, _ in glanced.values()]))
+
+    store = Store(len(views), SMALL.keypoints)
+    histograms = np.zeros((len(views), scene_candidates.COLOURS), np.float16)
+    textures = np.zeros((len(views), words.size), np.float32)
+    indexed_count = np.clip(ALL_INDEXED // len(views), 12, SMALL.keypoints)
+    indexed = np.zeros((len(views), indexed_count, keypoints.UNMIRRORED_WIDTH), np.float32)
+
+    def describe(index: int) -> np.ndarray:
+        found, histograms[index] = glanced.get(index) or _glance(views[index])
+        store.put(index, found, basis)
+        descriptors = basis.for_search(found)
+        textures[index] = scene_candidates.texture(descriptors, words)
+        strongest = indexed[index, : len(descriptors)]
+        strongest[:] = descriptors[:indexed_count]
+        return strongest
+
+    strongest = list(in_threads("Finding keypoints", describe, range(len(views))))
+    count = int(np.clip(ALL_CANDIDATES // len(views), 4, 24))
+    pairs = [scene_candidates.alike(histograms, textures, count), scene_candidates.voted(strongest, count // 3)]
+    return _Survey(basis, store, list(dict.fromkeys(map(tuple, np.sort(np.concatenate(pairs), axis=1).tolist()))))
+
+
+def _align(
+    title: str, store: Store, pairs: Sequence[Pair], rows: dict[int, int] | None = None
+) -> dict[Pair, Alignment]:
+    """`rows` says where each photo is in a store that holds only some."""
+    stored = np.array([[rows[a], rows[b]] for a, b in pairs] if rows else pairs)
+    batches = [stored[start : start + BATCH] for start in range(0, len(pairs), BATCH)]
+    alignments = itertools.chain.from_iterable(in_threads(title, store.align, batches))
+    return {pair: alignment for pair, alignment in zip(pairs, alignments, strict=True) if alignment}
+
+
+def _look_closely(views: Sequence[View], basis: Basis, pairs: Sequence[Pair]) -> dict[Pair, Alignment]:
+    """As many of the first `pairs` as time allows."""
+    rows: dict[int, int] = {}
+    chosen = []
+    for a, b in pairs:
+        if len(chosen) < CLOSE_PAIRS and (len(rows) < CLOSE_PHOTOS or (a in rows and b in rows)):
+            rows.setdefault(a, len(rows))
+            rows.setdefault(b, len(rows))
+            chosen.append((a, b))
+    look = CLOSE_IF_FEW if len(views) <= FEW else CLOSE
+    store = Store(len(rows), look.keypoints)
+
+    def describe(index: int) -> None:
+        store.put(rows[index], _keypoints(views[index].read_pixels(look.side), look), basis)
+
+    list(in_threads("Looking closely", describe, list(rows)))
+    return _align("Comparing closely", store, chosen, rows)
 
 
 def _agreement(ours: np.ndarray, theirs: np.ndarray, mapping: np.ndarray) -> float:
     """Correlation of the two pictures' detail where they overlap, seen at the coarser one's scale."""
     if abs(np.linalg.det(mapping[:, :2])) > 1:
-        ours, theirs, mapping = theirs, ours, cv2.invertAffineTransform(mapping)
-    size, shrink = images.size_of(theirs), abs(np.linalg.det(mapping[:, :2]))
+        ours, theirs = theirs, ours
+        mapping = cv2.invertAffineTransform(mapping)
+    size = images.size_of(theirs)
+    shrink = abs(np.linalg.det(mapping[:, :2]))
     inside = cv2.warpAffine(np.ones_like(ours), mapping, size, flags=cv2.INTER_NEAREST) > 0
     if inside.sum() < MIN_OVERLAP * min(ours.size * shrink, theirs.size):
         return 0.0

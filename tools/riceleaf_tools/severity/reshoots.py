@@ -40,10 +40,6 @@ class Shot:
         inside = cv2.erode(leaf.view(np.uint8), np.ones((3, 3))) > 0
         return pixels, inside if inside.any() else ~inside
 
-    @property
-    def size(self) -> tuple[int, int]:
-        return scenes.SIDE, scenes.SIDE
-
     def read_pixels(self, at_least: int | None = None) -> np.ndarray:
         return self.cropped()[0]
 
@@ -98,7 +94,7 @@ def _square(shot: Shot) -> tuple[np.ndarray, np.ndarray]:
 
 def _reshoots(shots: Sequence[Shot]) -> list[tuple[int, int]]:
     cropped = functools.lru_cache(32)(lambda index: shots[index].cropped())
-    return [(a, b) for _, mapping, a, b in scenes.find_links(shots) if _is_same(*cropped(a), *cropped(b), mapping)]
+    return [(a, b) for (a, b), link in scenes.find_links(shots) if _is_same(*cropped(a), *cropped(b), link.mapping)]
 
 
 def _is_same(
