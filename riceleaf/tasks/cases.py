@@ -142,12 +142,15 @@ class _History:
     @staticmethod
     def of(model: Trained, folder: Path) -> "_History":
         """The records also make up for what the first release's models lack: fingerprints, and validation photos."""
-        trained, validated = [], []
+        trained: list[Example] = []
+        validated: list[Example] = []
         if (folder / "train.record").exists():
             train = [example for example in _read(folder, "train") if not example.synthetic]
             trained = list(itertools.compress(train, fingerprints.seen(model.trained_on, train)))
         if trained and (folder / "val.record").exists():
             validated = _read(folder, "val")
+        if model.validated_on:
+            validated = list(itertools.compress(validated, fingerprints.seen(model.validated_on, validated)))
         return _History(
             [*model.trained_on, *fingerprints.identities(trained)],
             [*model.validated_on, *fingerprints.identities(validated)],

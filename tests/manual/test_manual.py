@@ -86,6 +86,8 @@ def desk(leaves, tmp_path):
         "run",
         "gan",
         "detect",
+        "splits",
+        "evaluate",
         "python",
         "page",
         "configs",

@@ -8,15 +8,17 @@ from collections.abc import Iterable, Sequence
 
 import cv2
 import numpy as np
-from scipy import fft, sparse, spatial
+from scipy import sparse, spatial
 
+from riceleaf_tools.data import fingerprints
 from riceleaf_tools.vision.boxes import orient
 from riceleaf_tools.vision.images import THUMBNAIL
 
 CANDIDATES = 8
 # Correlations of fine detail. Between the two, heavy compression and a look-alike leaf on white give the same value,
 # and only the look-alike has some pixel that is far off.
-SURE, POSSIBLE = 0.95, 0.75
+SURE = 0.95
+POSSIBLE = 0.75
 MAX_PIXEL_ERROR = 0.45  # In standard deviations of the thumbnail.
 
 
@@ -29,7 +31,7 @@ def components(count: int, links: Iterable[Sequence[int]]) -> np.ndarray:
 def group(thumbnails: Sequence[np.ndarray]) -> np.ndarray:
     """A number for each thumbnail, equal for copies."""
     groups = np.unique([_upright_bytes(t) for t in thumbnails], return_inverse=True)[1]
-    signatures = np.stack([_signature(t) for t in thumbnails])
+    signatures = fingerprints.signatures(np.stack(thumbnails))
     # A photo with many copies fills its own candidate list, so search again among the groups until none merge.
     while True:
         leaders = np.unique(groups, return_index=True)[1]
@@ -41,13 +43,6 @@ def group(thumbnails: Sequence[np.ndarray]) -> np.ndarray:
 
 def _upright_bytes(small: np.ndarray) -> bytes:
     return min(orient(small, orientation).tobytes() for orientation in range(8))
-
-
-def _signature(small: np.ndarray) -> np.ndarray:
-    """Flips change only the signs of cosine coefficients, and transposing only their order."""
-    low = np.abs(fft.dctn(small.astype(np.float32), norm="ortho")[:6, :6])
-    signature = (low + low.T)[np.triu_indices(6)][1:]
-    return signature / (np.linalg.norm(signature) + 1e-6)
 
 
 def detail(grey: np.ndarray, sigma: float = 1) -> np.ndarray:

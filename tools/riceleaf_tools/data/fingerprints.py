@@ -103,8 +103,8 @@ def pairs(ours: Sequence[str], theirs: Sequence[str]) -> np.ndarray:
     their_places, their_tones, their_signs = _unpack(theirs)
     if not (len(our_places) and len(their_places)):
         return np.zeros((0, 2), int)
-    tree = scipy.spatial.KDTree(_signatures(their_tones))
-    _, nearest = tree.query(_signatures(our_tones), CANDIDATES, eps=0.5, distance_upper_bound=0.3, workers=-1)
+    tree = scipy.spatial.KDTree(signatures(their_tones))
+    _, nearest = tree.query(signatures(our_tones), CANDIDATES, eps=0.5, distance_upper_bound=0.3, workers=-1)
     a, rank = np.nonzero(nearest < tree.n)
     b = nearest[a, rank]
     is_copy = np.zeros(len(a), bool)
@@ -126,12 +126,12 @@ def _unpack(texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return places, tones, np.stack([signs, np.packbits(transposed).reshape(signs.shape)], 1)
 
 
-def _signatures(greys: np.ndarray) -> np.ndarray:
-    """Flips change only the signs of cosine coefficients, and transposing only their order."""
-    low = np.abs(scipy.fft.dctn(greys, axes=(1, 2), norm="ortho"))
+def signatures(greys: np.ndarray) -> np.ndarray:
+    """Alike in all orientations: flips change only the signs of cosine coefficients, and transposing their order."""
+    low = np.abs(scipy.fft.dctn(greys.astype(np.float32), axes=(1, 2), norm="ortho")[:, :CELLS, :CELLS])
     rows, columns = np.triu_indices(CELLS)
-    signatures = (low[:, rows, columns] + low[:, columns, rows])[:, 1:]
-    return signatures / (np.linalg.norm(signatures, axis=1, keepdims=True) + 1)
+    sums = (low[:, rows, columns] + low[:, columns, rows])[:, 1:]
+    return sums / (np.linalg.norm(sums, axis=1, keepdims=True) + 1)
 
 
 def _are_copies(tones: np.ndarray, signs: np.ndarray, other_tones: np.ndarray, other_signs: np.ndarray) -> np.ndarray:
