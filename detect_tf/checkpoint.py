@@ -16,7 +16,7 @@ from riceleaf_tools.inference.model_card import Header
 from riceleaf_tools.util import files
 from riceleaf_tools.util.errors import UserError
 
-FORMAT = 1
+FORMAT = 2
 BEST = "best.safetensors"
 LAST = "last.safetensors"
 INCLUDED = SHIPPED_WEIGHTS / "rice.safetensors"  # The included detector, as weights to start from.

@@ -9,7 +9,7 @@ from riceleaf_tools.inference.settings import Frame, Selection
 from riceleaf_tools.util import files
 from riceleaf_tools.util.errors import UserError
 
-FORMAT = 1  # Of exports.
+FORMAT = 2  # Of exports.
 CARD = "riceleaf.json"  # Its name inside every kind of export.
 SAVED_CARD = Path("assets.extra", CARD)
 
