@@ -18,10 +18,10 @@ from riceleaf_tools.data import diseases
 from riceleaf_tools.inference.adapted import Head
 
 FOLDS = 10
-RIDGE = 0.2
+RIDGE = 0.3
 BLOCK = 384  # The features come in blocks of this width, some of which vary far less than others. All count alike.
 OPINION = 0.3  # How much the base's log-probabilities count in the regression, beside one such block.
-USUAL_WEIGHTS = np.array([6.0, 0.2])  # Of the two opinions, until cross-validation shows better.
+USUAL_WEIGHTS = np.array([6.0, 0.3])  # Of the two opinions, until cross-validation shows better.
 SPREAD = np.array([3.0, 0.2])  # How far from those a set of photos is expected to lie.
 
 
