@@ -122,7 +122,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--split", choices=sources.SPLITS, default="test")
     parser.add_argument("--weights", type=Path, default=segmenter.SHIPPED)
-    parser.add_argument("--count", type=int, default=15, help="Photos of each source that are changed.")
+    parser.add_argument("--count", type=int, default=10, help="Photos of each source that are changed.")
     parser.add_argument("--overlays", type=Path, help="A folder for their overlays.")
     given = parser.parse_args()
     benchmark = Benchmark(given.data, given.split, given.weights)

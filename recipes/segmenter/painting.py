@@ -74,7 +74,8 @@ def with_lesions(layers: Tensor, probability: float) -> Tensor:
     layers = layers.clone()
     layers[:, RGB] = torch.lerp(painted, light * dead, lesion * uniform(count, 0.8, 1)).clamp(0, 1)
     layers[:, SYMPTOM] = torch.maximum(layers[:, SYMPTOM], lesion)
-    layers[:, SYMPTOM_KNOWN] = torch.maximum(layers[:, SYMPTOM_KNOWN], lesion)
+    # Some sets count a yellow halo as symptom and others do not.
+    layers[:, SYMPTOM_KNOWN] = torch.maximum(layers[:, SYMPTOM_KNOWN] * (halo < 0.1), lesion)
     return layers
 
 
@@ -102,8 +103,9 @@ def laid_on(ground: Tensor, cut_outs: list[Tensor]) -> Tensor:
         alpha = (2.2 * blurred(cut_out[:, LEAF], uniform(count, 0.6, 1.2)) - 1.1).clamp(0, 1)
         alpha = alpha * (is_several if index else 1)
         offset = torch.randint(-9, 10, (2,), device="cpu").tolist()
-        shadow = blurred(alpha, uniform(count, 1, 5), 8).roll(offset, (2, 3)) * uniform(count, -0.3, 0.65).clamp(min=0)
-        layers[:, RGB] *= 1 - shadow * (1 - layers[:, LEAF])
+        shadow = blurred(alpha, uniform(count, 1, 5), 8).roll(offset, (2, 3)) * uniform(count, -0.2, 0.85).clamp(min=0)
+        warmth = 1 + uniform(count, 0, 0.7) * constant((0.0, 0.35, 1.0)).view(1, 3, 1, 1)  # Lamplight leaves it brown.
+        layers[:, RGB] *= (1 - shadow * (1 - layers[:, LEAF])) ** warmth
         cut_out[:, LEAF] = 1
         cut_out[:, KNOWN.start] = 1
         layers = torch.lerp(layers, cut_out, alpha)

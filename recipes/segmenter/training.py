@@ -14,7 +14,7 @@ from torch.nn import functional
 from recipes.segmenter import bank, camera, network, painting
 from recipes.segmenter.bank import KNOWN, RGB, TARGETS, chance, uniform
 
-WHOLE = {"wheat": 12, "coffee": 17, "hasan": 27, "field": 13, "lab": 9, "uci": 6, "canopy": 9, "tungro": 4, "other": 3}
+WHOLE = {"wheat": 12, "coffee": 28, "hasan": 19, "field": 9, "lab": 19, "uci": 5, "canopy": 6, "tungro": 1, "other": 1}
 CUT_OUT = {"wheat": 5, "coffee": 12, "hasan": 38, "field": 12, "lab": 20, "uci": 13}
 GROUND = {"canopy": 5, "other": 5}
 CONSISTENCY = 4.0
