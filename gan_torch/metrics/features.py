@@ -16,7 +16,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from gan_torch.devices import best_device, tf32
-from gan_torch.metrics import dinov2, inception
+from gan_torch.metrics import inception
+from gan_torch.networks.dinov2 import Dinov2
 from riceleaf_tools.util import hub
 from riceleaf_tools.util.errors import UserError, require
 from riceleaf_tools.util.progress import say
@@ -56,7 +57,8 @@ def pretrained() -> Features:
 
 def dino(side: int = 224) -> Features:
     """Trained without ImageNet's labels, so a discriminator on ImageNet features does not flatter it."""
-    return Features(f"DINOv2 ({DINOV2} at {side} px)", side, functools.partial(dinov2.features, _weights(DINOV2)))
+    network = Dinov2(_weights(DINOV2), side).to(best_device())
+    return Features(f"DINOv2 ({DINOV2} at {side} px)", side, lambda images: network(images)[:, 0])
 
 
 def standard(weights: Path | None = None) -> Features:

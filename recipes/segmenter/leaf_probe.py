@@ -15,7 +15,7 @@ from safetensors.torch import load_file
 from sklearn.cluster import AgglomerativeClustering
 from sklearn.linear_model import LogisticRegression
 
-from gan_torch.metrics import dinov2
+from gan_torch.networks import dinov2
 from recipes.segmenter import sources
 from riceleaf_tools.util import hub
 from riceleaf_tools.vision import images
@@ -32,10 +32,10 @@ def square(path: Path) -> np.ndarray:
 
 @torch.inference_mode()
 def tokens_of(paths: list[Path]) -> np.ndarray:
-    weights = load_file(hub.weights("facebook/dinov2-small", ""))
+    network = dinov2.Dinov2(load_file(hub.weights("facebook/dinov2-small", "")), SIDE)
     with torch.autocast("cpu", torch.bfloat16):
         pictures = (torch.from_numpy(square(path)).permute(2, 0, 1)[None] / 127.5 - 1 for path in paths)
-        return np.concatenate([dinov2.tokens(weights, picture).half().numpy() for picture in pictures])
+        return np.concatenate([network(picture).half().numpy() for picture in pictures])
 
 
 def marked(path: Path) -> np.ndarray:

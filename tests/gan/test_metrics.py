@@ -14,8 +14,9 @@ from no_torchvision import STAND_INS
 from scipy import linalg
 
 from gan_torch.devices import best_device
-from gan_torch.metrics import dinov2, distances, features
+from gan_torch.metrics import distances, features
 from gan_torch.networks import projected
+from gan_torch.networks.dinov2 import Dinov2
 from gan_torch.sampling.copies import Originals
 from riceleaf_tools.util import hub
 from riceleaf_tools.util.errors import UserError
@@ -138,7 +139,7 @@ def test_dinov2_features_equal_timms(without_torchvision):
     )
     with torch.no_grad():  # At its own size, where the two need not interpolate positions, which they do differently.
         torch.testing.assert_close(
-            dinov2.features(weights, 2 * image - 1), model((image - mean) / spread), atol=2e-3, rtol=0
+            Dinov2(weights, 518)(2 * image - 1)[:, 0], model((image - mean) / spread), atol=2e-3, rtol=0
         )
 
 
