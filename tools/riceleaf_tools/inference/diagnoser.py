@@ -16,13 +16,14 @@ from riceleaf_tools.vision import images
 FORMAT = 1
 SHIPPED = SHIPPED_WEIGHTS / "diagnoser.onnx"
 CARD = "riceleaf.json"
+EMBEDDING = "dinov2-small at 336 px"  # Models store embeddings. Rename this if new weights change them.
 PATCH = 14  # Pixels a side.
 LONGEST = 4  # A photo more than this many times as long as wide is squeezed.
 
 
 @dataclass(frozen=True)
 class Reading:
-    probabilities: np.ndarray  # Of each class, calibrated on sources that training left out.
+    probabilities: np.ndarray  # Of each class, calibrated on sources that training left out. They sum to at most 1.
     not_rice: float
     embedding: np.ndarray  # Of unit length: what the photo looks like as a whole.
     features: np.ndarray  # With the lesions weighed in, for a classifier of other classes.

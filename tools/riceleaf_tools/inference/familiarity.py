@@ -1,16 +1,13 @@
 """Whether a photo is like any that a model trained on, by the diagnoser's embeddings."""
 
 import base64
-import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from riceleaf_tools.inference.diagnoser import Diagnoser
-from riceleaf_tools.util import files
+from riceleaf_tools.inference.diagnoser import EMBEDDING, Diagnoser
 from riceleaf_tools.util.progress import bar, say
 
 MAX_EXAMPLES = 128  # Stored with a model, at 384 bytes each.
@@ -73,12 +70,6 @@ def _unit(rows: np.ndarray) -> np.ndarray:
     return (rows / np.linalg.norm(rows, axis=1, keepdims=True)).astype(np.float32)
 
 
-@functools.cache
-def _version(weights: Path) -> str:
-    """Embeddings compare only if the same weights made them."""
-    return files.digest_file(weights)[:16]
-
-
 def measure(training: Sequence[Any], validation: Sequence[Any]) -> dict[str, Any]:
     """What a detector's header stores. Both are `records.Example`s, of which a sample is embedded."""
     diagnoser = Diagnoser.load()
@@ -87,7 +78,7 @@ def measure(training: Sequence[Any], validation: Sequence[Any]) -> dict[str, Any
     embeddings = np.stack([diagnoser.read(example.read_pixels(2 * diagnoser.size)).embedding for example in examples])
     count = len(training)
     familiarity = Familiarity.of(embeddings[:count], [example.scene for example in training], embeddings[count:])
-    return familiarity.as_json() | {"diagnoser": _version(diagnoser.path)}
+    return familiarity.as_json() | {"diagnoser": EMBEDDING}
 
 
 def _sample(examples: Sequence[Any]) -> list[Any]:
@@ -103,7 +94,7 @@ def judge(stored: dict[str, Any] | None) -> Callable[[np.ndarray], bool] | None:
     if not stored:
         return None
     diagnoser = Diagnoser.load()
-    if stored["diagnoser"] != _version(diagnoser.path):
+    if stored["diagnoser"] != EMBEDDING:
         say("Note: another version of riceleaf trained this model, so it cannot say which photos are unfamiliar")
         return None
     familiarity = Familiarity.from_json(stored)

@@ -1,0 +1,1 @@
+"""How the shipped weights and the stored samples are made."""

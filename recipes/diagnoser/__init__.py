@@ -1,0 +1,1 @@
+"""How the included diagnoser is trained, measured and exported."""
