@@ -83,7 +83,7 @@ class FolderClasses:
 
 
 def _judged(photo: Photo, found: Boxes, folders: FolderClasses, min_score: float) -> Judged:
-    found = found.renamed({name: folders.spelling.get(name, name) for name in found.names})
+    found = found.renamed({name: name for name in found.names} | folders.spelling)
     if photo in folders.of_photo:
         return judge_in_folder(found, folders.of_photo[photo], min_score)
     only = photo.image_class if photo.generator and photo.image_class != UNCONDITIONAL else None

@@ -56,6 +56,13 @@ def test_the_sharper_half_of_an_export_keeps_its_own_labels(case, tmp_path):
     assert labels_in(tmp_path) == {name: rows for name, rows in labels_in(case).items() if variances[name] > threshold}
 
 
+def test_photos_without_any_labels_are_filtered(source, tmp_path):
+    for xml in source.glob("*/*.xml"):
+        xml.unlink()
+    blur_filter.copy_sharp(source, tmp_path / "out", 100, False)
+    assert labels_in(tmp_path / "out") == {"blast/1.png": None, "tungro/1.png": None}
+
+
 def test_a_class_list_above_the_folder_goes_along(tmp_path):
     save(tmp_path / "set/train/images/a.png", texture(0, 60, 60))
     files.write(tmp_path / "set/train/labels/a.txt", "1 0.5 0.5 0.5 0.5\n")

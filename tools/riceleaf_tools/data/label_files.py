@@ -41,7 +41,7 @@ def of_subset(folder: Path, paths: Sequence[Path], chosen: set[Path]) -> dict[Pa
         elif labelled & chosen:
             left_out = [claim for photo, claim in claims.get(path, {}).items() if photo not in chosen]
             found[path.relative_to(folder)] = _coco_without(path, left_out) or path
-    has_yolo = any(path.suffix.lower() == ".txt" for path in claims or path in pairs.previews)
+    has_yolo = any(path.suffix.lower() == ".txt" for path in claims)
     return _classes_from_above(folder, paths) | found if has_yolo else found
 
 

@@ -77,7 +77,7 @@ def _by_name(photos: Collection[Path], labels: Iterable[Path]) -> set[Path]:
             spellings.setdefault(name, []).append(photo)
     lengths = set(map(len, spellings))
     endings = re.compile("|".join({re.escape(photo.suffix) for photo in photos}))
-    named = set()
+    named: set[Path] = set()
     for label in labels if photos else ():
         text = _text(label)
         for end in (match.end() for match in endings.finditer(text)):
