@@ -118,7 +118,7 @@ def pairs(ours: Sequence[str], theirs: Sequence[str]) -> np.ndarray:
 def _unpack(texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The positions of the fingerprints, their tones [N, 6, 6], and their packed signs [N, transposed or not, 72]."""
     places = np.flatnonzero([is_fingerprint(text) for text in texts])
-    content = base64.b64decode("".join(texts[place].removeprefix(PREFIX) for place in places))
+    content = base64.b64decode("".join(texts[place].removeprefix(PREFIX) for place in places.tolist()))
     rows = np.frombuffer(content, np.uint8).reshape(-1, CELLS**2 + FREQUENCIES**2 // 8)
     tones = rows[:, : CELLS**2].reshape(-1, CELLS, CELLS).astype(np.float32)
     signs = rows[:, CELLS**2 :]

@@ -166,7 +166,7 @@ def _align(
 def _look_closely(views: Sequence[View], basis: Basis, pairs: Sequence[Pair]) -> dict[Pair, Alignment]:
     """As many of the first `pairs` as time allows."""
     rows: dict[int, int] = {}
-    chosen = []
+    chosen: list[Pair] = []
     for a, b in pairs:
         if len(chosen) < CLOSE_PAIRS and (len(rows) < CLOSE_PHOTOS or (a in rows and b in rows)):
             rows.setdefault(a, len(rows))
