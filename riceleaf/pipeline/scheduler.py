@@ -49,14 +49,20 @@ def prepare(out: Path, plan: Plan, targets: Sequence[Path] = ()) -> set[Path]:
     table = subprocess.run(command, cwd=out, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
     if table.returncode:
         _fail(out, f"Snakemake could not plan the jobs: {table.stderr.strip()[-500:]}")
-    pending = {Path(line.partition("\t")[0]) for line in table.stdout.splitlines() if line.endswith("update pending")}
-
-    output = Output(out, COMMAND)
-    doomed = [out / path for path in sorted(pending) if (out / path).exists()]
-    foreign = [path for path in doomed if output.is_changed(path) or not output.is_recorded(path)]
-    output.check(*foreign, *(_beside_the_report(output, plan) if REPORT in pending else ()))
-    output.set_aside(*foreign)  # Only those of the first release pass the check.
+    rows = table.stdout.splitlines()
+    pending = {Path(row.partition("\t")[0]) for row in rows if row.endswith("update pending")}
+    if pending:
+        _protect(Output(out, COMMAND), plan, pending, [Path(row.partition("\t")[0]) for row in rows[1:]])
     return pending
+
+
+def _protect(output: Output, plan: Plan, pending: set[Path], declared: list[Path]) -> None:
+    """An output that was changed is refused even if it is not pending, since later stages would be redone from it."""
+    changed = [output.folder / path for path in declared if output.is_changed(output.folder / path)]
+    doomed = [output.folder / path for path in sorted(pending)]
+    unknown = [path for path in doomed if path.exists() and not output.is_recorded(path)]
+    output.check(*changed, *unknown, *(_beside_the_report(output, plan) if REPORT in pending else ()))
+    output.set_aside(*unknown)  # Only those of the first release pass the check.
 
 
 def _beside_the_report(output: Output, plan: Plan) -> list[Path]:

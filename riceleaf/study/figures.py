@@ -42,6 +42,7 @@ def gains(study: Outcomes) -> Figure:
             panel.plot([one.test.low, one.test.high], [row, row], color="C0", label="95% interval")
         panel.plot(one.scenes, [row, row], color="C0", linewidth=6, alpha=0.4, label="from scenes alone")
         panel.plot(one.test.mean, row, "o", color="C0")
+    panel.set_xlim(*np.clip(panel.get_xlim(), -1, 1))  # Few folds give intervals past what mAP50 can change by.
     panel.axvline(0, color="black", linewidth=0.8)
     names = [f"{one.detector}: {one.arm}" if len(study.plan.steps) > 1 else one.arm for one in study.comparisons]
     panel.set_yticks(range(len(names)), list(map(_wrapped, names)))
