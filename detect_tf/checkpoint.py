@@ -10,8 +10,9 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
+from detect_tf import included
 from detect_tf.pipeline_config import upgrading
-from riceleaf_tools import SHIPPED_WEIGHTS
+from riceleaf_tools.inference.exported import SHIPPED
 from riceleaf_tools.inference.model_card import Header
 from riceleaf_tools.util import files
 from riceleaf_tools.util.errors import UserError
@@ -19,11 +20,16 @@ from riceleaf_tools.util.errors import UserError
 FORMAT = 2
 BEST = "best.safetensors"
 LAST = "last.safetensors"
-INCLUDED = SHIPPED_WEIGHTS / "rice.safetensors"  # The included detector, as weights to start from.
+
+
+def _is_included(path: Path) -> bool:
+    return path.resolve() == SHIPPED.resolve()
 
 
 def locate(model: Path) -> Path:
-    """The checkpoint that a MODEL argument means."""
+    """The checkpoint that a MODEL argument means. The included detector counts as one."""
+    if _is_included(model):
+        return model
     if model.suffix.lower() in (".onnx", ".tflite") or (model / "saved_model.pb").exists():
         raise UserError(f"{model}: is an export, but this needs a checkpoint: the --out folder of `run` or `train`")
     for path in (model, model / BEST, model / LAST):
@@ -56,6 +62,8 @@ def _open(path: Path) -> Any:
 
 
 def read_header(path: Path) -> Header:
+    if _is_included(path):
+        return included.read_header()
     with _open(path) as file:
         metadata = file.metadata() or {}
     if metadata.get("kind") != "riceleaf detector":
@@ -68,5 +76,7 @@ def read_header(path: Path) -> Header:
 
 
 def read_arrays(path: Path) -> dict[str, np.ndarray]:
+    if _is_included(path):
+        return included.read_arrays()
     with _open(path) as file:
         return {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118

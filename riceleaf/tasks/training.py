@@ -12,6 +12,7 @@ from riceleaf import loading
 from riceleaf_tools.data import records, splits
 from riceleaf_tools.data.dataset import DataOptions, Dataset
 from riceleaf_tools.formats import label_map
+from riceleaf_tools.inference import exported
 from riceleaf_tools.util import files, ownership
 from riceleaf_tools.util.errors import UserError, require
 from riceleaf_tools.util.progress import say
@@ -85,7 +86,7 @@ def _locate_start(start_from: str | Path | None, out: Path) -> Path | None:
     if start_from is None:
         return None
     if loading.path_of(start_from) is None:
-        return checkpoint.INCLUDED
+        return exported.SHIPPED
     start = checkpoint.locate(Path(start_from))
     if start.resolve() in (out.resolve() / checkpoint.BEST, out.resolve() / checkpoint.LAST):
         raise UserError(f"{start}: would be overwritten by the training that starts from it. Choose a new --out")

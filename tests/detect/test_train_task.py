@@ -16,7 +16,9 @@ from riceleaf.cli import cli
 from riceleaf.tasks import training
 from riceleaf_tools.data import records
 from riceleaf_tools.data.dataset import DataOptions
+from riceleaf_tools.inference import exported
 from riceleaf_tools.util.errors import UserError
+from riceleaf_tools.vision import images
 from riceleaf_tools.vision.boxes import Boxes
 
 EARLIER = STORED / "detector_1/ssd_demo"
@@ -92,3 +94,18 @@ def test_every_box_of_a_crowded_photo_is_learnt_and_a_limit_on_proposals_is_name
     batch, _ = job(tmp_path, edited("frcnn_light", depth_multiplier=0.25), [crowded]).feed.batch(0)
     assert (batch["ids"] > 0).sum() == 400
     assert "A photo has 400 boxes. All are learnt, but this Faster R-CNN finds at most 100" in capsys.readouterr().err
+
+
+def test_a_start_from_the_included_detector_has_its_weights_and_its_photos(leaves, tmp_path):
+    shipped = exported.load(exported.SHIPPED)
+    pixels = images.resize(images.read(leaves / "blast/drawn_000.png").pixels, 256, 256)[None]
+    scores = detector.Detector.load(exported.SHIPPED).predict(pixels)[1]
+    assert np.corrcoef(scores.ravel(), shipped.predict(pixels)[1].ravel())[0, 1] > 0.98
+
+    source = DataOptions([leaves / "blast"])
+    result = training.train(source, tmp_path, steps=1, start_from="included")
+    assert result.classes == ["blast"]
+    assert set(shipped.header.trained_on) < set(checkpoint.read_header(tmp_path / checkpoint.BEST).trained_on)
+    before = checkpoint.read_arrays(exported.SHIPPED)["head1_classes/kernel"]
+    after = checkpoint.read_arrays(tmp_path / checkpoint.BEST)["head1_classes/kernel"]
+    np.testing.assert_allclose(after[..., 0], before[..., shipped.header.classes.index("blast")], atol=1e-3)
