@@ -22,6 +22,7 @@ SHORTER = {  # The last value of an option counts.
     "riceleaf demo": "--minutes 0.1",
     "riceleaf run": f"{DETECTOR} --preset demo --size 8 --kimg 0.1 --count 6",
     "riceleaf study": f"{DETECTOR} --preset demo --folds 2 --seeds 1 --arm standard",
+    "riceleaf train --start-from": "--steps 2",
     "riceleaf train": DETECTOR,
     "riceleaf gan train": "--size 16 --kimg 1.5",
     "riceleaf gan generate": "--count 60 --threshold 0",
@@ -96,6 +97,7 @@ def desk(leaves, tmp_path):
         "adapt",
         "label",
         "survey",
+        "train",
     ],
 )
 def test_its_commands_run(name, desk):

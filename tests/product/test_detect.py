@@ -18,7 +18,7 @@ from spots import BLUE, RED, detect, picture, run, searcher
 
 from detect_tf import models
 from riceleaf import loading
-from riceleaf_tools.data import dataset, split_files
+from riceleaf_tools.data import dataset, fingerprints, split_files
 from riceleaf_tools.formats import voc
 from riceleaf_tools.inference import tiles
 from riceleaf_tools.inference.model import Model
@@ -321,7 +321,8 @@ def test_the_shipped_model_is_small_and_finds_nothing_in_a_blank_picture():
 def test_the_shipped_model_saw_no_held_out_photo_and_knows_the_validation_photos():
     model, found = models.load(), dataset.load([SHARED / "data/field"], ROOT / "annotations/rice_aliases.csv")
     split_files.apply(found, [SHARED / "data/field_split.csv"])
-    assert {photo.split for photo in found.photos if photo.digest in set(model.header.trained_on)} == {"train"}
+    seen = fingerprints.seen(model.header.trained_on, found.labelled)
+    assert seen.tolist() == [photo.split == "train" for photo in found.labelled]
     chosen = [photo for photo in found.labelled if photo.split == "val"]
     boxes = list(model.detect(images.read(photo.path).pixels for photo in chosen))
     assert ap.mean_ap(ap.match([photo.boxes for photo in chosen], boxes, model.header.classes))[ap.AT_50] > 0.5
