@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 
 ROOT = Path(__file__).resolve().parent
 SIDES = ("det", "gan")
-OLDEST_PYTHON = (3, 11)
-NEWEST_PYTHON = (3, 13)
+OLDEST_PYTHON = (3, 14)
+NEWEST_PYTHON = (3, 14)
 TORCH_INDEX = "https://download.pytorch.org/whl/"
 CUDA_12_DRIVER = 525
 # PyTorch's builds, the newest first: name, the least driver, and the range of compute capabilities.

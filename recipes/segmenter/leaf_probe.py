@@ -18,6 +18,7 @@ from sklearn.linear_model import LogisticRegression
 from gan_torch.networks import dinov2
 from recipes.segmenter import sources
 from riceleaf_tools.util import hub
+from riceleaf_tools.util.progress import bar
 from riceleaf_tools.vision import images
 
 SIDE = 280
@@ -33,9 +34,8 @@ def square(path: Path) -> np.ndarray:
 @torch.inference_mode()
 def tokens_of(paths: list[Path]) -> np.ndarray:
     network = dinov2.Dinov2(load_file(hub.weights("facebook/dinov2-small", "")), SIDE)
-    with torch.autocast("cpu", torch.bfloat16):
-        pictures = (torch.from_numpy(square(path)).permute(2, 0, 1)[None] / 127.5 - 1 for path in paths)
-        return np.concatenate([network(picture).half().numpy() for picture in pictures])
+    pictures = (torch.tensor(square(path)).permute(2, 0, 1)[None] / 127.5 - 1 for path in bar("Reading", paths))
+    return np.concatenate([network(picture).half().numpy() for picture in pictures])
 
 
 def marked(path: Path) -> np.ndarray:
@@ -105,7 +105,8 @@ def hold_out_hasan(paths: list[Path], summaries: np.ndarray) -> None:
 
 
 def label(data: Path, work: Path, paths: list[Path], tokens: np.ndarray) -> None:
-    hold_out_hasan(paths, tokens[:, 0].astype(np.float32))
+    if not sources.HASAN_HELD_OUT.exists():
+        hold_out_hasan(paths, tokens[:, 0].astype(np.float32))
     train = {path for source in ("hasan", "field", "paddy") for path in sources.listed(data, source, "train")}
     is_train = np.array([path in train for path in paths])
     labels = np.stack([seeds(path).ravel() for path in paths])
@@ -122,6 +123,7 @@ def label(data: Path, work: Path, paths: list[Path], tokens: np.ndarray) -> None
 
 
 def main(data: Path, work: Path) -> None:
+    work.mkdir(parents=True, exist_ok=True)
     paths = sources.every_hasan(data) + sources.listed(data, "field", "train")
     paths += sources.listed(data, "paddy", "train")[::12]
     label(data, work, paths, tokens_of(paths))

@@ -11,6 +11,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 from torch.nn import functional
 
+from gan_torch import devices
 from recipes.segmenter import bank, camera, network, painting
 from recipes.segmenter.bank import KNOWN, RGB, TARGETS, chance, uniform
 
@@ -57,7 +58,7 @@ def losses(model: network.Segmenter, layers: Tensor) -> Tensor:
     copies = _warped(layers[:pairs], grid)
     pictures = torch.cat([camera.degraded(layers[:, RGB], 0.25), camera.degraded(copies[:, RGB], 0.6)])
     layers = torch.cat([layers, copies])
-    with torch.autocast(layers.device.type, torch.bfloat16):
+    with torch.autocast(layers.device.type, torch.bfloat16, devices.precision(layers.device) == torch.bfloat16):
         logits = model(pictures.contiguous(memory_format=torch.channels_last))
     logits = logits.float().contiguous()
     targets, known, likely = layers[:, TARGETS], layers[:, KNOWN], logits.sigmoid()
