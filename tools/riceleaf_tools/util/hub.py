@@ -7,6 +7,7 @@ from pathlib import Path
 from riceleaf_tools.util.errors import UserError
 
 FILE = "model.safetensors"
+LONGEST_WAIT = 3600  # Seconds. A timeout that is set to years, to mean none, overflows the HTTP client.
 # So that a change on the hub cannot change results. Other models come as they are today.
 REVISIONS = {
     "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
@@ -30,7 +31,9 @@ def weights(name: str, advice: str) -> Path:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     import huggingface_hub
+    from huggingface_hub import constants
 
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, LONGEST_WAIT)
     revision = REVISIONS.get(name)
     if isinstance(cached := huggingface_hub.try_to_load_from_cache(name, FILE, revision=revision), str):
         return Path(cached)
