@@ -1,5 +1,5 @@
 # For developers. Each target does its own set-up, through install.py.
-PYTHON ?= python3
+PYTHON ?= python3.14
 GAN := .envs/gan/bin
 DET := .envs/det/bin
 OFFICIAL := .envs/conformance/bin
@@ -49,6 +49,7 @@ $(GAN_READY) $(DET_READY): .envs/%/.ready: pyproject.toml requirements-%.txt
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet "pip>=25.1"
 	$(@D)/bin/python -m pip install --quiet --editable ".[annotate]" --group conformance
+	$(@D)/bin/python -m pip install --quiet --no-deps --group judges
 	@touch $@
 
 .envs/gan/.test: ALSO := --no-deps --group timm

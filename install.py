@@ -19,8 +19,7 @@ if TYPE_CHECKING:
 
 ROOT = Path(__file__).resolve().parent
 SIDES = ("det", "gan")
-OLDEST_PYTHON = (3, 14)
-NEWEST_PYTHON = (3, 14)
+PYTHON = (3, 14)  # TensorFlow and onnxruntime have no builds for a later one yet.
 TORCH_INDEX = "https://download.pytorch.org/whl/"
 CUDA_12_DRIVER = 525
 # PyTorch's builds, the newest first: name, the least driver, and the range of compute capabilities.
@@ -49,11 +48,11 @@ def refusal(python: tuple[int, ...], system: str, processor: str) -> str | None:
         return "TensorFlow has no recent build for an Intel Mac. To diagnose and adapt, run `pip install .`"
     if (system, processor) == ("Windows", "ARM64"):
         return "TensorFlow has no build for Windows on Arm"
-    if not OLDEST_PYTHON <= python <= NEWEST_PYTHON:
-        launcher = "py -3.13" if system == "Windows" else "python3.13"
+    if python != PYTHON:
+        launcher = "py -3.14" if system == "Windows" else "python3.14"
         return (
-            f"training needs Python 3.11, 3.12 or 3.13, but this is {python[0]}.{python[1]}. "
-            f"Install one from python.org, and run: {launcher} install.py"
+            f"training needs Python 3.14, but this is {python[0]}.{python[1]}. "
+            f"Install it from python.org, and run: {launcher} install.py"
         )
     return None
 

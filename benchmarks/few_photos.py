@@ -20,7 +20,7 @@ from riceleaf_tools.adaptation import fitting
 from riceleaf_tools.adaptation.examples import Examples
 from riceleaf_tools.inference.adapted import Head, head_inputs
 
-BASELINE_STRENGTHS = (10, 100, 1000)  # scikit-learn's C. The best over all sources is reported.
+BASELINE_STRENGTHS = (0.1, 0.01, 0.001)  # Of its ridge. The best over all sources is reported.
 
 
 def draw(labels: np.ndarray, scenes: np.ndarray, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -49,7 +49,7 @@ def scores(source: dict[str, np.ndarray], count: int, seed: int) -> list[float]:
     guesses = [fitted.head.logits(inputs[scored]).argmax(1)]
     pooled = normalize(source["baseline"].astype(np.float32))
     for strength in BASELINE_STRENGTHS:
-        linear = LogisticRegression(C=strength, class_weight="balanced", max_iter=1000)
+        linear = LogisticRegression(alpha=strength, class_weight="balanced", max_iter=1000)
         guesses.append(linear.fit(pooled[learnt], labels[learnt]).predict(pooled[scored]))
     return [balanced_accuracy_score(labels[scored], guess) for guess in guesses]
 

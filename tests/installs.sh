@@ -25,7 +25,7 @@ for way in "$@"; do (
     done)
     PATH="$scratch/conda/riceleaf-det/bin:$PATH"
   else
-    python3 -m venv env
+    python3.14 -m venv env
     PATH="$home/env/bin:$PATH"
     if [ "$way" = wheel ]; then
       pip wheel --no-deps ./source

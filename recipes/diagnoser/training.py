@@ -84,7 +84,7 @@ def fit_whole(corpus: Corpus) -> dict[str, Tensor]:
     photos = [example for example in corpus.photos.values() if 0 <= corpus.label(example) < len(MAIN_CLASSES)]
     weights = len(photos) * catalogue.chances([corpus.entries[example.subject] for example in photos])
     labels = [corpus.label(example) for example in photos]
-    fitted = LogisticRegression(C=30, max_iter=500).fit(_embeddings(photos), labels, weights)
+    fitted = LogisticRegression(alpha=1 / 30, max_iter=500).fit(_embeddings(photos), labels, weights)
     # With two sources held out a class may have no photos, and then keeps these.
     layer = {"weight": torch.zeros(len(MAIN_CLASSES), WIDTH), "bias": torch.full([len(MAIN_CLASSES)], -5.0)}
     for name, values in _layer(fitted).items():
@@ -95,7 +95,9 @@ def fit_whole(corpus: Corpus) -> dict[str, Tensor]:
 def fit_not_rice(corpus: Corpus) -> dict[str, Tensor]:
     examples = [*corpus.photos.values(), *corpus.composed]
     is_other = [corpus.label(example) == NOT_RICE_LABEL for example in examples]
-    return _layer(LogisticRegression(C=10, class_weight="balanced", max_iter=500).fit(_embeddings(examples), is_other))
+    return _layer(
+        LogisticRegression(alpha=0.1, class_weight="balanced", max_iter=500).fit(_embeddings(examples), is_other)
+    )
 
 
 def _embeddings(examples: Sequence[Example]) -> np.ndarray:

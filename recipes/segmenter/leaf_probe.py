@@ -69,7 +69,7 @@ def probe(patches: np.ndarray, labels: np.ndarray, is_train: np.ndarray) -> np.n
     for photo in np.flatnonzero(is_train):
         for kind in (0, 1):
             chosen[photo, rng.permutation(np.flatnonzero(labels[photo] == kind))[:25]] = True
-    fitted = LogisticRegression(C=0.002, class_weight="balanced", max_iter=200)
+    fitted = LogisticRegression(alpha=500, class_weight="balanced", max_iter=200)
     fitted.fit(patches[chosen].astype(np.float32), labels[chosen])
     return np.stack([fitted.predict_proba(some.astype(np.float32))[:, 1] for some in patches])
 

@@ -46,14 +46,14 @@ def test_the_builds_fit_the_card_and_its_driver(system, cards, index, tensorflow
 @pytest.mark.parametrize(
     ("python", "system", "processor", "words"),
     [
-        ((3, 10), "Linux", "x86_64", "python3.13 install.py"),
-        ((3, 14), "Windows", "AMD64", "py -3.13 install.py"),
-        ((3, 12), "Darwin", "x86_64", "Intel Mac"),
+        ((3, 11), "Linux", "x86_64", "python3.14 install.py"),
+        ((3, 15), "Windows", "AMD64", "py -3.14 install.py"),
+        ((3, 14), "Darwin", "x86_64", "Intel Mac"),
     ],
 )
 def test_a_machine_without_builds_is_told_so_before_anything_is_installed(python, system, processor, words):
     assert words in install.refusal(python, system, processor)
-    assert install.refusal((3, 13), system, "arm64") is None
+    assert install.refusal((3, 14), system, "arm64") is None
 
 
 def test_the_installer_needs_no_package(tmp_path):

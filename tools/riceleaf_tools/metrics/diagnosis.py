@@ -29,7 +29,7 @@ def calibrate(truth: Sequence[Boxes], found: Sequence[Boxes]) -> list[float] | N
     right = np.array([boxes.names[boxes.scores.argmax()] == true.commonest() for true, boxes in cases])
     targets = np.where(right, (right.sum() + 1) / (right.sum() + 2), 1 / ((~right).sum() + 2))
     # A soft target is its photo twice over: once as right and once as wrong, each with its weight.
-    regression = LogisticRegression(C=1 / RIDGE, fit_intercept=False, solver="newton-cholesky").fit(
+    regression = LogisticRegression(alpha=RIDGE, fit_intercept=False, solver="newton-cholesky").fit(
         np.vstack([evidence, evidence]), np.repeat([1, 0], len(cases)), np.concatenate([targets, 1 - targets])
     )
     return regression.coef_[0].tolist()

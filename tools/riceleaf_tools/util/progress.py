@@ -7,12 +7,10 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 from tqdm import tqdm
 
-T = TypeVar("T")
-R = TypeVar("R")
 SAVE_SECONDS = 60  # The most training that an interruption may lose.
 
 
@@ -36,7 +34,7 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def ahead(work: Callable[[T], R], items: Iterable[T], workers: int, waiting: int) -> Iterator[R]:
+def ahead[T, R](work: Callable[[T], R], items: Iterable[T], workers: int, waiting: int) -> Iterator[R]:
     """`map` in threads, no more than `waiting` results ahead of its reader."""
     pool = ThreadPoolExecutor(workers)
     queue = deque[Future[R]]()
@@ -51,7 +49,7 @@ def ahead(work: Callable[[T], R], items: Iterable[T], workers: int, waiting: int
         pool.shutdown(cancel_futures=True)
 
 
-def in_threads(title: str, work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
+def in_threads[T, R](title: str, work: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
     """`map` over all cores, with a bar. Only a few results wait at a time, since they may be whole photos."""
     workers = min(cores(), 8)
     return iter(bar(title, ahead(work, items, workers, 3 * workers), total=len(items)))
