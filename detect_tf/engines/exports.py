@@ -14,6 +14,7 @@ from keras import ops
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
 from detect_tf import muted
+from detect_tf.engines.tensorflow import Conv2D
 from riceleaf_tools.formats import label_map
 from riceleaf_tools.inference import views
 from riceleaf_tools.inference.model_card import CARD, SAVED_CARD, Card
@@ -112,7 +113,9 @@ def load_network(folder: Path) -> Function:
         loaded = tf.saved_model.load(str(folder))
     except (OSError, tf.errors.OpError):
         raise UserError(f"{folder}: the SavedModel is damaged") from None
-    return lambda pixels: loaded.signatures["network"](pixels=tf.constant(pixels))
+    network = loaded.signatures["network"]
+    frozen = convert_variables_to_constants_v2(network)  # See `Conv2D`.
+    return lambda pixels: dict(zip(sorted(network.structured_outputs), frozen(tf.constant(pixels)), strict=True))
 
 
 def onnx(detector: Detector, out: Path, half: bool) -> None:
@@ -161,8 +164,11 @@ def write(detector: Detector, kind: str, out: Path, half: bool) -> None:
     if keras.backend.backend() != "tensorflow":
         raise UserError("exporting needs KERAS_BACKEND=tensorflow. A model that was trained on JAX opens there too")
     logging.getLogger("absl").setLevel(logging.ERROR)
+    Conv2D.is_exporting = True
     try:
         with muted():
             {"savedmodel": saved_model, "onnx": onnx, "litert": litert}[kind](detector, out, half)
     except tf.errors.OpError as error:
         raise UserError(f"{out}: could not be written ({error.message.rpartition('; ')[2].strip()})") from None
+    finally:
+        Conv2D.is_exporting = False

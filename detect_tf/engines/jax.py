@@ -13,6 +13,7 @@ from riceleaf_tools.util.errors import UserError
 
 COMPILES_PREDICTION = True
 BatchNormalization = keras.layers.BatchNormalization
+Conv2D = keras.layers.Conv2D
 
 
 def gpu_name() -> str | None:

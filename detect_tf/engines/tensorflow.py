@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import cv2
 import keras
 import tensorflow as tf
 
@@ -13,6 +14,22 @@ from detect_tf import cluster
 from detect_tf.engines import Step, gpu_policy
 
 COMPILES_PREDICTION = False  # XLA halves the speed of convolutions on a CPU.
+AVX2, AVX512 = 11, 13  # OpenCV's numbers for these instruction sets.
+
+
+class Conv2D(keras.layers.Conv2D):
+    """Without AVX-512, TensorFlow 2.22 takes 500 times as long over a batch of one, unless the weights are constants.
+
+    So there a lone picture goes through beside a copy of itself.
+    """
+
+    is_exporting = False
+
+    def convolution_op(self, inputs: Any, kernel: Any) -> Any:
+        is_slow = cv2.checkHardwareSupport(AVX2) and not cv2.checkHardwareSupport(AVX512) and not has_gpu()
+        if inputs.shape[0] == 1 and is_slow and not self.is_exporting:
+            return super().convolution_op(tf.concat([inputs, inputs], 0), kernel)[:1]
+        return super().convolution_op(inputs, kernel)
 
 
 class BatchNormalization(keras.layers.BatchNormalization):

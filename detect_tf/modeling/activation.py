@@ -20,8 +20,9 @@ def maps(network: Network, pixels: np.ndarray) -> np.ndarray:
     """
     width, height = network.spec.frame.fit(size := images.size_of(pixels))
     [framed] = views.inputs(pixels, np.array(size, np.float32), network.spec.frame, 1)
-    features = network.backbone(framed[None], training=False)["maps"]
-    best = np.asarray(network.predict_on_batch(framed[None])[1]).max((0, 1))
+    seen = network.backbone(framed[None], training=False)
+    features = seen["maps"]
+    best = np.asarray(network.scored(seen)[1]).max((0, 1))
 
     def evidence(index: int, features: list[Tensor]) -> Tensor:
         return ops.sum(ops.square(network.read(features)[1][..., index]))

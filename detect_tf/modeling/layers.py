@@ -28,7 +28,7 @@ def activate(x: Tensor, style: Style) -> Tensor:
 
 def convolution(depth: int, kernel: int, style: Style, name: str, **options: Any) -> layers.Conv2D:
     options = {"padding": "same", "use_bias": not style.batch_norm} | weighted(style) | options
-    return layers.Conv2D(depth, kernel, name=name, **options)
+    return engines.current().Conv2D(depth, kernel, name=name, **options)
 
 
 def depthwise(kernel: int, name: str, stride: int = 1) -> layers.DepthwiseConv2D:

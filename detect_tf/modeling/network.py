@@ -77,13 +77,16 @@ class Network(keras.Model):
 
     def call(self, inputs: Any) -> Any:
         if not isinstance(inputs, dict):
-            seen = self.backbone(inputs, training=False)
-            boxes, scores = self.read(seen["maps"])
-            if self.spec.photo_weight:
-                belief = ops.sigmoid(seen["photo"])
-                scores *= ops.power(belief, self.spec.photo_power)[:, None]
-            return boxes, scores
+            return self.scored(self.backbone(inputs, training=False))
         return self.losses_on(inputs, training=True)
+
+    def scored(self, seen: dict[str, Any]) -> tuple[Any, Any]:
+        """From the backbone's outputs, the boxes, and their scores times the belief in their class."""
+        boxes, scores = self.read(seen["maps"])
+        if self.spec.photo_weight:
+            belief = ops.sigmoid(seen["photo"])
+            scores *= ops.power(belief, self.spec.photo_power)[:, None]
+        return boxes, scores
 
     def losses_on(self, batch: Batch, training: bool) -> Tensor:
         seen = self.backbone(batch["pixels"], training=training)

@@ -108,3 +108,15 @@ def test_a_sample_holds_its_share_of_positives_and_no_ignored_anchor(seed, posit
     )
     wanted = min(positives, 4)
     assert sorted(labels[0][np.array(at)[np.array(real)]]) == [0] * min(negatives, 16 - wanted) + [1] * wanted
+
+
+def test_a_lone_picture_has_the_maps_and_gradients_of_keras_own_convolution():
+    lone = tf.random.stateless_normal((1, 6, 5, 4), (0, 0))
+    ours, theirs = engines.current().Conv2D(3, 3), keras.layers.Conv2D(3, 3)
+    for layer in (ours, theirs):
+        layer.build(lone.shape)
+    theirs.set_weights(ours.get_weights())
+    with tf.GradientTape(persistent=True) as tape:
+        found, expected = ours(lone), theirs(lone)
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+    np.testing.assert_allclose(tape.gradient(found, ours.kernel), tape.gradient(expected, theirs.kernel), atol=1e-4)

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import numpy as np
@@ -38,7 +39,7 @@ def test_detect_gives_boxes_in_the_photos_own_pixels_and_survives_a_bad_file(mod
     files.write(tmp_path / "in/broken.jpg", b"no")
     result = riceleaf("detect", "in", "--model", model, "--csv", "found.csv", cwd=tmp_path, fails=True)
     assert "broken.jpg: not a photo" in result.stderr
-    assert "nothing found" in result.stdout
+    assert "=empty.png: unfamiliar" in result.stdout
     empty, best, *_ = read_csv(tmp_path / "found.csv")
     assert (empty["file"], empty["class"], best["file"], best["class"]) == ("'=empty.png", "", "sub/large.jpg", "blast")
     box = np.array([[float(best[corner]) for corner in voc.CORNERS]])
@@ -70,7 +71,8 @@ def test_label_proposes_and_a_persons_corrections_survive_a_rerun(model, tmp_pat
     proposed = [photo for photo in dataset.load([folder]).photos if photo.proposal]
     assert len(proposed) == 5
     assert b"verified" not in proposed[0].label_file.read_bytes()
-    assert all(photo.image_class == photo.path.parent.name for photo in proposed)
+    for photo in proposed:
+        assert set(re.findall("<name>(.*?)</name>", photo.label_file.read_text())) == {photo.path.parent.name}
 
     saved, retyped, verified, broken, _ = (photo.label_file for photo in proposed)
     saved.write_bytes(voc.dumps(proposed[0].path, (128, 128), as_boxes([("blast", 1, 2, 30, 40)])))

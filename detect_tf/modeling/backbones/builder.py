@@ -5,6 +5,7 @@ from typing import Any
 
 from keras import layers
 
+from detect_tf import engines
 from detect_tf.modeling.layers import Tensor, activate, normalise, weighted
 from detect_tf.pipeline_config.settings import Backbone
 
@@ -45,7 +46,7 @@ class BackboneBuilder:
             x = layers.ZeroPadding2D(kernel // 2)(x)
             options["padding"] = "valid"
         if depth:
-            layer = layers.Conv2D(depth, kernel, **options, **weighted(style))
+            layer = engines.current().Conv2D(depth, kernel, **options, **weighted(style))
         else:
             layer = layers.DepthwiseConv2D(
                 kernel, **options, depthwise_initializer=weighted(style)["kernel_initializer"]
