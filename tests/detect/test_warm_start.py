@@ -88,7 +88,7 @@ def test_wrong_pretrained_weights_get_a_message(leaf_photos, tmp_path, content, 
 
 
 def test_a_failed_download_says_what_to_do_instead(monkeypatch):
-    def unreachable(*_):
+    def unreachable(*_, revision):
         raise ConnectionError
 
     monkeypatch.setattr("huggingface_hub.hf_hub_download", unreachable)

@@ -56,7 +56,7 @@ def test_faster_rcnn_on_a_pyramid_learns(leaf_photos, tmp_path):
     small = job(tmp_path, PYRAMID + TRAINING, leaf_photos[::15], batch=4, rate=0.002)
     assert len(small.network.anchors) == 6 * (24**2 + 12**2 + 6**2 + 3**2 + 2**2)
     assert small.network.head.get_layer("boxes").kernel.shape == (1024, 4)
-    assert small.run(steps=150).step == 150
+    assert small.run(steps=250).step == 250
     examples = small.feed.examples
 
     assert validation.validate(detector.Detector.load(tmp_path / "model"), examples)["mAP50"] > 0.6

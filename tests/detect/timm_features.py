@@ -8,6 +8,8 @@ import safetensors.torch
 import torch
 from no_torchvision import STAND_INS
 
+from riceleaf_tools.util import hub
+
 sys.modules.update(STAND_INS)
 import timm  # noqa: E402
 
@@ -18,7 +20,8 @@ mean, spread = (
 )
 for name in names:
     torch.manual_seed(0)
-    model = timm.create_model(name, pretrained="." in name, features_only=True).eval()
+    source = {"file": str(hub.weights(f"timm/{name}", ""))} if "." in name else {}
+    model = timm.create_model(name, bool(source), pretrained_cfg_overlay=source, features_only=True).eval()
     if "." not in name:
         weights = model.state_dict()
         for key, weight in weights.items():
