@@ -5,6 +5,7 @@ import signal
 import struct
 from fractions import Fraction
 from pathlib import Path
+from unittest import mock
 
 import av
 import cv2
@@ -17,6 +18,7 @@ from spots import BLUE, RED, picture, run
 from detect_tf import models
 from riceleaf_tools.data import demo_leaves
 from riceleaf_tools.formats import voc
+from riceleaf_tools.inference import inputs
 from riceleaf_tools.inference.model import Model
 from riceleaf_tools.util.errors import UserError
 from riceleaf_tools.vision import images, video
@@ -155,3 +157,15 @@ def test_the_shipped_detector_sees_a_frame_as_it_sees_a_photo(tmp_path):
     boxes = [row["boxes"] for row in run(tmp_path, tmp_path / "in", "--min-score", 0.01, model=Model(models.load()))]
     assert all(boxes)
     assert boxes[:3] == boxes[3:]
+
+
+def test_beside_a_classifier_a_frame_is_searched_in_one_view_and_a_photo_in_all():
+    detector = spots.searcher().with_views(2)
+    detector.predict = mock.Mock(wraps=detector.predict)
+    model = Model(detector, spots.Colours())
+    shot = inputs.picture(picture(160, 96, (RED, 8, 16, 40, 48)), model.side)
+    [as_frame] = model.stream([shot], times=[0.0])
+    assert detector.predict.call_count == 1
+    [as_photo] = model.stream([shot])
+    assert detector.predict.call_count == 3
+    np.testing.assert_allclose(as_frame.boxes.xyxy, as_photo.boxes.xyxy, atol=2)

@@ -12,7 +12,7 @@ import numpy as np
 import safetensors.numpy
 
 from riceleaf_tools.data import diseases
-from riceleaf_tools.inference import exported
+from riceleaf_tools.inference import included
 from riceleaf_tools.inference.diagnoser import Diagnoser, Reading
 from riceleaf_tools.inference.diagnosis import NOT_RICE, UNLIKE_TRAINING, Diagnosis
 from riceleaf_tools.inference.familiarity import Familiarity
@@ -127,7 +127,7 @@ def load(model: Path) -> Model:
     classifier = Adapted.load(model)
     if not classifier.is_of_rice:
         return Model(None, classifier)
-    detector = exported.load(exported.SHIPPED)
+    detector = included.detector()
     names = {theirs: ours for ours, theirs in diseases.matching(classifier.classes, detector.header.classes).items()}
     detector.header = replace(detector.header, classes=[names.get(name, name) for name in detector.header.classes])
     return Model(detector if any(not diseases.is_healthy(name) for name in names) else None, classifier)

@@ -121,7 +121,10 @@ class Model:
         """
         threshold = self.min_score if min_score is None else min_score
         viewed = self._photos(pictures) if times is None else self._frames(pictures, times)
-        for (picture, impression), found in self._searched(viewed, threshold, tiled):
+        detector = self.detector
+        if detector and self.classifier and times is not None:
+            detector = detector.with_views(1)  # To keep up with a camera. The diagnosis does not rest on the boxes.
+        for (picture, impression), found in self._searched(detector, viewed, threshold, tiled):
             diagnosis = self._judged(impression, found, threshold)
             candidates = Boxes.of() if diagnosis.reason == NOT_RICE else found
             boxes = self.shown(candidates, diagnosis, min_score)
@@ -151,17 +154,19 @@ class Model:
             return found[found.scores >= needed]
         return found[found.scores >= self.min_score]
 
-    def _searched(self, viewed: Iterator[_Viewed], min_score: float, tiled: bool) -> Iterator[tuple[_Viewed, Boxes]]:
-        if self.detector is None:
+    def _searched(
+        self, detector: Predictor | None, viewed: Iterator[_Viewed], min_score: float, tiled: bool
+    ) -> Iterator[tuple[_Viewed, Boxes]]:
+        if detector is None:
             yield from ((one, Boxes.of()) for one in viewed)
             return
-        strangers = set(self.detector.header.classes) - set(self.classes)
+        strangers = set(detector.header.classes) - set(self.classes)
         weakest = min(min_score, FLOOR)
         uncapped_from = max(min(min_score, self.min_score), FLOOR)
-        while batch := list(itertools.islice(viewed, self.detector.batch)):
+        while batch := list(itertools.islice(viewed, detector.batch)):
             pixels = [picture.pixels for picture, _ in batch]
             sizes = [picture.size for picture, _ in batch]
-            found = self.detector.detect(pixels, sizes, weakest, tiled, uncapped_from)
+            found = detector.detect(pixels, sizes, weakest, tiled, uncapped_from)
             for one, boxes in zip(batch, found, strict=True):
                 yield one, boxes[~np.isin(boxes.names, list(strangers))] if strangers else boxes
 

@@ -1,5 +1,6 @@
 """A trained detector, whatever runs its network: photos in, boxes out. It needs no framework."""
 
+import copy
 import itertools
 import math
 from collections import deque
@@ -39,6 +40,12 @@ class Predictor:
     def side(self) -> int:
         """A photo need not be decoded any larger than this."""
         return math.ceil(max(tiles.ZOOM, self.header.zoom) * max(self.frame.size))
+
+    def with_views(self, count: int) -> "Predictor":
+        """The same detector, searching that many orientations of each picture."""
+        changed = copy.copy(self)
+        changed.rules = replace(self.rules, views=count)
+        return changed
 
     def detect(
         self,
