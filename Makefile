@@ -27,7 +27,7 @@ lint: .envs/gan/.lint .envs/det/.lint
 
 # Our formats and box maths, judged by the libraries that people use with the Object Detection API.
 conformance: .envs/conformance/.test
-	$(OFFICIAL)/pytest tests/conformance tests/detect/test_learning.py
+	$(OFFICIAL)/pytest tests/conformance
 
 # The longest trainings, a whole study among them, and the GAN's compiled step, which needs a C++ compiler.
 slow: .envs/gan/.test .envs/det/.test

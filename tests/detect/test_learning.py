@@ -1,4 +1,4 @@
-"""The two detectors learn. This file also runs on the oldest TensorFlow and Keras that are supported."""
+"""The two detectors learn."""
 
 import re
 

@@ -24,7 +24,7 @@ from riceleaf_tools.inference import exported
 from riceleaf_tools.inference.adapted import Adapted, Head
 from riceleaf_tools.inference.diagnoser import Diagnoser
 from riceleaf_tools.inference.diagnosis import Diagnosis
-from riceleaf_tools.inference.familiarity import Familiarity
+from riceleaf_tools.inference.familiarity import Familiarity, embed
 from riceleaf_tools.inference.model import Model
 from riceleaf_tools.util.errors import UserError
 from riceleaf_tools.vision import images
@@ -112,10 +112,10 @@ def test_a_users_detector_gives_the_same_results(views, keeps_shape):
 
 
 def test_a_users_detector_knows_an_unfamiliar_photo():
-    familiarity = Familiarity(Diagnoser.load().read(LEAF).embedding[None], 0.9)
+    familiarity = Familiarity(embed(LEAF)[None], 0.9)
     detector = exported.load(OWN)
     detector.header.familiarity = familiarity.as_json()
-    model = Model(detector, is_familiar=lambda pixels: familiarity.knows(Diagnoser.load().read(pixels).embedding))
+    model = Model(detector, is_familiar=lambda pixels: familiarity.knows(embed(pixels)))
     results = assert_same_results(model, OWN, [LEAF, NOISE])
     assert [result.answer == "unfamiliar" for result in results] == [False, True]
 

@@ -13,7 +13,7 @@ import onnx
 from riceleaf.web.offline import array_ops, verdicts
 from riceleaf.web.offline.tracing import Graph, Tensor
 from riceleaf.web.offline.verdicts import Verdict
-from riceleaf_tools.inference import views
+from riceleaf_tools.inference import familiarity, views
 from riceleaf_tools.inference.adapted import Adapted
 from riceleaf_tools.inference.diagnoser import Diagnoser, input_size
 from riceleaf_tools.inference.familiarity import Familiarity
@@ -77,8 +77,7 @@ def _by_boxes(model: Model, pixels: Tensor, classes: Tensor, scores: Tensor) -> 
     verdict = verdicts.from_boxes(classes, scores, len(header.classes), header.min_score, header.calibration)
     if not (model.is_familiar and header.familiarity):
         return verdict
-    diagnoser = Diagnoser.load()
-    embedding = _reading(diagnoser, diagnoser.size, pixels)["embedding"]
+    embedding = _reading(Diagnoser.load(), familiarity.SIZE, pixels)["embedding"]
     is_known = Familiarity.from_json(header.familiarity).knows(embedding, pixels.graph)
     return verdict.unless(~is_known, verdicts.UNLIKE_TRAINING)
 

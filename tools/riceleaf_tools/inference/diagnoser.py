@@ -16,7 +16,7 @@ from riceleaf_tools.vision import images
 FORMAT = 1
 SHIPPED = SHIPPED_WEIGHTS / "diagnoser.onnx"
 CARD = "riceleaf.json"
-EMBEDDING = "dinov2-small at 336 px"  # Models store embeddings. Rename this if new weights change them.
+EMBEDDING = "dinov2-small"  # Models store embeddings. Rename this if new weights change them.
 PATCH = 14  # Pixels a side.
 LONGEST = 4  # A photo more than this many times as long as wide is squeezed.
 

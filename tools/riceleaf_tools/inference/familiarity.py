@@ -10,6 +10,7 @@ import numpy as np
 from riceleaf_tools.inference.diagnoser import EMBEDDING, Diagnoser
 from riceleaf_tools.util.progress import bar, say
 
+SIZE = 168  # A detector's photos are embedded at this size, in a fifth of the time of a diagnosis.
 MAX_EXAMPLES = 128  # Stored with a model, at 384 bytes each.
 SAMPLE = 64  # Training photos, and as many validation photos, that are embedded for a detector.
 STRANGEST = 0.02  # So many of the user's own photos may be strays, and do not set the threshold.
@@ -70,12 +71,15 @@ def _unit(rows: np.ndarray) -> np.ndarray:
     return (rows / np.linalg.norm(rows, axis=1, keepdims=True)).astype(np.float32)
 
 
+def embed(pixels: np.ndarray) -> np.ndarray:
+    return Diagnoser.load().read(pixels, SIZE).embedding
+
+
 def measure(training: Sequence[Any], validation: Sequence[Any]) -> dict[str, Any]:
     """What a detector's header stores. Both are `records.Example`s, of which a sample is embedded."""
-    diagnoser = Diagnoser.load()
     training = _sample(training)
     examples = bar("Learning what the photos look like", [*training, *_sample(validation)])
-    embeddings = np.stack([diagnoser.read(example.read_pixels(2 * diagnoser.size)).embedding for example in examples])
+    embeddings = np.stack([embed(example.read_pixels(4 * SIZE)) for example in examples])
     count = len(training)
     familiarity = Familiarity.of(embeddings[:count], [example.scene for example in training], embeddings[count:])
     return familiarity.as_json() | {"diagnoser": EMBEDDING}
@@ -93,9 +97,8 @@ def judge(stored: dict[str, Any] | None) -> Callable[[np.ndarray], bool] | None:
     """From what `measure` gave, the test of an RGB photo. Models of the first release have none."""
     if not stored:
         return None
-    diagnoser = Diagnoser.load()
     if stored["diagnoser"] != EMBEDDING:
         say("Note: another version of riceleaf trained this model, so it cannot say which photos are unfamiliar")
         return None
     familiarity = Familiarity.from_json(stored)
-    return lambda pixels: bool(familiarity.knows(diagnoser.read(pixels).embedding))
+    return lambda pixels: bool(familiarity.knows(embed(pixels)))
