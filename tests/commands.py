@@ -49,9 +49,8 @@ def outcome(name, out):
     """All of the result that does not depend on the clock."""
     if name in ("savedmodel", "onnx", "litert"):
         return models.load(next(out.glob("model.*"), out)).header
-    found = contents(out)
-    if name == "detect":  # What an earlier run wrote is kept beside the result.
-        return {path: digest for path, digest in found.items() if path.parts[0] != "earlier"}
+    # What an earlier run wrote may be kept beside the result.
+    found = {path: digest for path, digest in contents(out).items() if path.parts[0] != "earlier"}
     if name not in TRAININGS:
         return found
     lasting = {

@@ -1,6 +1,7 @@
 """`riceleaf train`: records, a config that points at them, and the training job."""
 
 import time
+from collections import deque
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from detect_tf.training import resuming
 from riceleaf import loading
 from riceleaf_tools.data import records, splits
 from riceleaf_tools.data.dataset import DataOptions, Dataset
-from riceleaf_tools.formats import label_map
+from riceleaf_tools.formats import label_map, tfrecord
 from riceleaf_tools.inference import exported
 from riceleaf_tools.util import files, ownership
 from riceleaf_tools.util.errors import UserError, require
@@ -66,6 +67,7 @@ def train(
             output.adopt(saved)
         splits.keep(data, out, source)
         folder = out.resolve() / "tfrecords"
+        _set_aside_damaged_records(folder, output)
         counts = records.write_splits(folder, data.photos)
         _note_unboxed(data)
         pipeline = configs.with_records(pipeline, len(label_map.read(folder / records.LABEL_MAP)), folder)
@@ -99,6 +101,15 @@ def _choose_config(config: str | Path | None, start: Path | None) -> Pipeline:
     header = checkpoint.read_header(start)
     pipeline = configs.load(configs.locate(str(config))) if config else configs.parse(header.config, str(start))
     return configs.with_start(pipeline, start)
+
+
+def _set_aside_damaged_records(folder: Path, output: ownership.Output) -> None:
+    for record in filter(output.is_changed, sorted(folder.glob("*.record"))):
+        try:
+            deque(tfrecord.read(record), maxlen=0)
+        except UserError:
+            output.set_aside(record)
+            say(f"Note: {record} is damaged, so it is written anew. The old one is in {output.earlier}")
 
 
 def _note_unboxed(data: Dataset) -> None:
