@@ -104,7 +104,7 @@ class SsdCrop(Step):
     """Liu and others, section 2.2: the whole photo, or a crop that holds a randomly chosen fraction of a box."""
 
     def apply(self, sample: Sample, rng: Generator, draw: Draw) -> Sample:
-        covered = rng.choice([0.0, 0.1, 0.3, 0.5, 0.7, 0.9, 1.0])
+        covered = float(rng.choice([0.0, 0.1, 0.3, 0.5, 0.7, 0.9, 1.0]))
         return Crop(0.85, covered, 0.5, 2.0, overlap_thresh=covered)(sample, rng, draw)
 
 

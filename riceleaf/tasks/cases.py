@@ -211,7 +211,7 @@ def _obstacle(case: Case, role: str, split: str, names: dict[str, str]) -> str |
     if not (case.is_boxed or case.image_class):
         return UNLABELLED
     has_nothing_to_find = case.is_boxed and not len(case.truth)
-    if not has_nothing_to_find and names.keys().isdisjoint([*case.truth.names, case.image_class]):
+    if not has_nothing_to_find and not any(name in names for name in [*case.truth.names, case.image_class]):
         return UNKNOWN_CLASS
     return None
 
