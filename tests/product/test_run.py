@@ -77,9 +77,9 @@ def test_a_killed_run_goes_on_and_reruns_only_what_is_stale(leaves, tmp_path):
 
 @pytest.mark.slow
 def test_a_run_on_lesions_trains_its_gan_arm_on_blended_training_photos(leaves, tmp_path):
-    (config := tmp_path / "quick.config").write_text(edited("ssd_demo", num_steps=8, total_steps=8, warmup_steps=2))
+    (config := tmp_path / "quick.config").write_text(edited("ssd_demo"))
     options = ["--preset", "demo", "--gan", "lesions", "--size", 16, "--kimg", 1.5, "--config", config, "--count", 5]
-    riceleaf("run", leaves, "--out", out := tmp_path / "out", *options)
+    riceleaf("run", leaves, "--out", out := tmp_path / "out", "--steps", 8, *options)
     page = (out / "report.html").read_text()
     assert "Real lesions above blended ones" in page
     assert "Train for longer" in page

@@ -107,8 +107,8 @@ def test_arms_take_equal_steps_and_the_report_has_their_own_scores(study):
     [row] = [row for row in read_csv(out / "tables/clean_gains.csv") if row["arm"] == "real_lesions"]
     assert float(row["gain"]) == pytest.approx(mean("real_lesions") - mean("standard"))
     assert mean("standard") > 0.3
-    assert all(path.read_bytes().startswith(b"%PDF") for path in out.glob("figures/*"))
-    assert len(list(out.glob("figures/*"))) >= 6
+    assert all(path.read_bytes().startswith(b"%PDF") for path in out.glob("figures/[!.]*"))
+    assert len(list(out.glob("figures/[!.]*"))) >= 6
     assert len(list(out.glob("tables/*.tex"))) == len(list(out.glob("tables/*.csv"))) == 9
     page = (out / "report.html").read_text()
     assert "none reached a GAN" in page
