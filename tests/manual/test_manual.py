@@ -105,6 +105,7 @@ def test_its_commands_run(name, desk):
     options = {"cwd": desk, "text": True, "env": os.environ | {"PATH": f"{sys.prefix}/bin:{os.environ['PATH']}"}}
     if name in ("detect", "page"):
         shutil.copytree(STORED / "detector_1/ssd_demo", desk / "runs/field")
+        shutil.copytree(STORED / "detector_1/tfrecords", desk / "runs/field/tfrecords")
     runnable = [line for line in lines(page) if not ELSEWHERE.search(line)]
     assert runnable or blocks(page, "python")
     with contextlib.ExitStack() as servers:
@@ -126,13 +127,14 @@ def test_its_commands_run(name, desk):
 
 
 def test_the_wheel_holds_every_file_of_the_packages(tmp_path):
-    source = shutil.copytree(
-        ROOT,
-        tmp_path / "source",
-        ignore=shutil.ignore_patterns(".*", "__*__", "*.egg-info", "tests", "runs", "data", "build"),
-    )
+    source = tmp_path / "source"
+    for name in ("riceleaf", "tools", "gan_torch", "detect_tf", "annotations"):
+        shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__", "*.egg-info"))
+    for path in (ROOT / "pyproject.toml", ROOT / "README.md", *ROOT.glob("requirements-*.txt")):
+        shutil.copy(path, source)
     subprocess.run([sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", source], cwd=tmp_path, check=True)
     [wheel] = tmp_path.glob("*.whl")
     assert wheel.name in (ROOT / "docs/start.md").read_text()
-    paths = [path for name in ("riceleaf", "tools", "gan_torch", "detect_tf") for path in (source / name).rglob("*")]
-    assert {p.relative_to(source).as_posix() for p in paths if p.is_file()} <= set(zipfile.ZipFile(wheel).namelist())
+    packages = [source / name for name in ("riceleaf", "tools/riceleaf_tools", "gan_torch", "detect_tf")]
+    paths = [path.relative_to(folder.parent) for folder in packages for path in folder.rglob("*") if path.is_file()]
+    assert {path.as_posix() for path in paths} <= set(zipfile.ZipFile(wheel).namelist())
