@@ -32,7 +32,7 @@ conformance: .envs/conformance/.test
 # The longest trainings, a whole study among them, and the GAN's compiled step, which needs a C++ compiler.
 slow: .envs/gan/.test .envs/det/.test
 	$(IN_PAIRS) $(DET)/pytest tests/study tests/product tests/detect -m slow
-	$(GAN)/pytest tests/gan -m slow
+	OMP_NUM_THREADS=1 $(GAN)/pytest tests/gan -m slow -n 2
 
 manual: $(GAN_READY) .envs/det/.test
 	OMP_NUM_THREADS=1 $(DET)/pytest tests/manual -n 2

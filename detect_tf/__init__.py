@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 
+from riceleaf_tools.util import frameworks
 from riceleaf_tools.util.errors import UserError, require
 
 DEFAULT_DETECTOR = "ssd_resnet18"
@@ -33,4 +34,4 @@ def start_quietly() -> None:
     if not find_spec(backend := os.environ.get("KERAS_BACKEND") or "keras"):
         raise UserError(f"KERAS_BACKEND is {backend}, which is not installed")
     with muted():
-        import keras  # noqa: F401
+        frameworks.load("keras")

@@ -16,7 +16,7 @@ CALLS = {
     "convert": ["convert", "DATA", "--to", "voc"],
     "filter": ["filter", "DATA", "--threshold", 1],
     "blend": ["blend", "DATA", "--count", 40],
-    "detect": ["detect", "DATA", "--voc", "--min-score", 0.02],
+    "detect": ["detect", "DATA", "--model", STORED / "export_1/model.onnx", "--voc", "--min-score", 0.02],
     "survey": ["survey", "PLOT"],
     "adapt": ["adapt", "DATA", "--model", STORED / "colours.onnx"],
     "label": ["label", "OUT", "--model", models.SHIPPED, "--min-score", 0.02],

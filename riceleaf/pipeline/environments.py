@@ -7,6 +7,7 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
+from riceleaf_tools.util import frameworks
 from riceleaf_tools.util.errors import UserError, install, require
 
 GAN_ENVIRONMENTS = ("gan", "riceleaf-gan")  # As install.py and conda name them.
@@ -44,7 +45,8 @@ def gpus(python: str) -> list[str]:
 def move_to_gan_environment(given: str | None) -> None:
     """Hand the present command over to the GAN's Python, unless this is it."""
     if os.environ.pop("RICELEAF_MOVED", "") or (python := gan_python(given)) == sys.executable:
-        return require("torch", "gan")
+        require("torch", "gan")
+        return frameworks.load("torch")
     command = [python, "-P", "-m", "riceleaf", *sys.argv[1:]]
     os.environ["RICELEAF_MOVED"] = "1"
     if os.name == "posix":

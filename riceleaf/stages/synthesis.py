@@ -14,7 +14,7 @@ from riceleaf.tasks import labelling
 from riceleaf_tools.data import classes, dataset, provenance, records
 from riceleaf_tools.formats import label_map
 from riceleaf_tools.synthesis import pasting
-from riceleaf_tools.util import files, folders
+from riceleaf_tools.util import files, folders, frameworks
 from riceleaf_tools.util.errors import UserError
 from riceleaf_tools.util.progress import say
 
@@ -26,6 +26,7 @@ def _teachers(plan: Plan) -> dict[str, dict[str, Any]]:
 
 
 def gan(plan: Plan, _: str, name: str) -> None:
+    frameworks.load("torch")
     from gan_torch import devices, photos, settings
     from gan_torch.training import job
 
@@ -43,6 +44,7 @@ def gan(plan: Plan, _: str, name: str) -> None:
 
 
 def gan_metrics(plan: Plan, _: str, name: str) -> None:
+    frameworks.load("torch")
     from gan_torch.metrics import features, quality
 
     say("Measuring the GAN")
@@ -50,6 +52,7 @@ def gan_metrics(plan: Plan, _: str, name: str) -> None:
 
 
 def generate(plan: Plan, _: str, name: str) -> None:
+    frameworks.load("torch")
     from gan_torch.sampling import export, screening
 
     source = plan.sources[name]
