@@ -1,4 +1,4 @@
-"""Install riceleaf for training: `python install.py`. It works on Linux, Windows and macOS, and needs only Python.
+"""Install riceleaf for training: `python install.py`. It works on Linux, Windows and macOS, given a C compiler.
 
 It makes .envs/det with TensorFlow and .envs/gan with PyTorch, each with the build that fits this machine's GPU. They
 stay apart because the two frameworks' CUDA libraries would overwrite each other.
@@ -45,7 +45,7 @@ class Steps:
 def refusal(python: tuple[int, ...], system: str, processor: str) -> str | None:
     """Why training cannot be installed here, if it cannot."""
     if (system, processor) == ("Darwin", "x86_64"):
-        return "TensorFlow has no recent build for an Intel Mac. To diagnose and adapt, run `pip install .`"
+        return "TensorFlow and onnxruntime have no recent builds for an Intel Mac"
     if (system, processor) == ("Windows", "ARM64"):
         return "TensorFlow has no build for Windows on Arm"
     if python != PYTHON:
