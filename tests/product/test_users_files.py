@@ -11,7 +11,7 @@ from riceleaf_tools.util.errors import UserError
 
 
 def run(arguments):
-    if arguments[0] in ("detect", "survey", "label"):
+    if arguments[0] in ("survey", "label"):
         arguments = [*arguments, "--model", STORED / "export_1/model.onnx"]  # Tiny.
     try:
         result = CliRunner().invoke(cli, list(map(str, arguments)), catch_exceptions=False)

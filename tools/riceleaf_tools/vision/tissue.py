@@ -40,7 +40,8 @@ def mask(pixels: np.ndarray, seeds: list[tuple[slice, slice]]) -> np.ndarray:
     for seed in seeds[:: len(seeds) // MOST_SEEDS + 1]:
         alike = like(colours, colours[seed])
         count, regions = cv2.connectedComponents(alike.view(np.uint8), connectivity=4)
-        found |= (np.bincount(regions[seed].ravel().astype(int), minlength=count) > 0)[regions.astype(int)] & alike
+        numbers = regions.astype(int)
+        found |= (np.bincount(numbers[seed].ravel(), minlength=count) > 0)[numbers] & alike
     return found
 
 
