@@ -8,7 +8,7 @@ IN_PAIRS := OMP_NUM_THREADS=1 PYTEST_ADDOPTS="-n 2 --dist loadfile --no-loadscop
 GAN_READY := .envs/gan/.ready
 DET_READY := .envs/det/.ready
 
-.PHONY: envs demo test lint conformance slow manual faults
+.PHONY: envs demo test lint conformance compiled slow
 
 envs: $(GAN_READY) $(DET_READY)
 
@@ -29,17 +29,14 @@ lint: .envs/gan/.lint .envs/det/.lint
 conformance: .envs/conformance/.test
 	$(OFFICIAL)/pytest tests/conformance
 
-# The longest trainings, a whole study among them, and the GAN's compiled step, which needs a C++ compiler.
-slow: .envs/gan/.test .envs/det/.test
-	$(IN_PAIRS) $(DET)/pytest tests/study tests/product tests/detect -m slow
-	OMP_NUM_THREADS=1 $(GAN)/pytest tests/gan -m slow -n 2
+# The GAN's compiled step, which needs a C++ compiler.
+compiled: .envs/gan/.test
+	OMP_NUM_THREADS=1 $(GAN)/pytest tests/gan -m slow
 
-manual: $(GAN_READY) .envs/det/.test
-	OMP_NUM_THREADS=1 $(DET)/pytest tests/manual -n 2
-
-# Kills, full disks, cut files and the like. Some need Linux's user namespaces.
-faults: $(GAN_READY) .envs/det/.test
-	OMP_NUM_THREADS=1 $(DET)/pytest tests/faults -n 2
+# The longest trainings, the manual's commands, and faults such as kills and full disks. For a part, give it as SLOW.
+SLOW ?= tests/study tests/product tests/detect tests/manual tests/faults
+slow: $(GAN_READY) .envs/det/.test
+	OMP_NUM_THREADS=1 $(DET)/pytest $(SLOW) -m slow -n 2 --dist loadgroup --no-loadscope-reorder
 
 $(GAN_READY) $(DET_READY): .envs/%/.ready: pyproject.toml requirements-%.txt
 	$(PYTHON) install.py --only $*

@@ -5,6 +5,7 @@ import sys
 import click
 
 from riceleaf.commands import data, deploy, detect, evaluate, gan, learning, models, pipeline, survey
+from riceleaf_tools.util import frameworks
 from riceleaf_tools.util.errors import clean_exit
 
 COMMANDS = [
@@ -27,5 +28,6 @@ def cli() -> None:
 
 def main() -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    frameworks.leave_out_options()
     with clean_exit():
         cli(prog_name="riceleaf")

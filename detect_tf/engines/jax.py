@@ -54,7 +54,8 @@ def gradient(function: Callable[[Any], Any], inputs: Any) -> Any:
     return jax.grad(function)(inputs)
 
 
-def make_step(network: keras.Model, optimizer: keras.Optimizer) -> Step:
+def make_step(network: keras.Model, optimizer: keras.Optimizer, steps: int | None) -> Step:
+    """It is always compiled, however few the `steps`."""
     groups = network.trainable_variables, network.non_trainable_variables, optimizer.variables
 
     def total(weights: Any, others: Any, slots: Any, batch: dict[str, Any]) -> Any:

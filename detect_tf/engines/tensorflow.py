@@ -14,6 +14,7 @@ from detect_tf import cluster
 from detect_tf.engines import Step, gpu_policy
 
 COMPILES_PREDICTION = False  # XLA halves the speed of convolutions on a CPU.
+WORTH_COMPILING = 400_000_000  # Updates of a weight. Compiling takes 8 s, and saves 20 ns on each.
 AVX2, AVX512 = 11, 13  # OpenCV's numbers for these instruction sets.
 
 
@@ -108,7 +109,8 @@ def gradient(function: Callable[[Any], Any], inputs: Any) -> Any:
     return tape.gradient(value, inputs, unconnected_gradients="zero")
 
 
-def make_step(network: keras.Model, optimizer: keras.Optimizer) -> Step:
+def make_step(network: keras.Model, optimizer: keras.Optimizer, steps: int | None) -> Step:
+    """`steps` is the length of the whole training, if that is known."""
     variables = network.trainable_variables
     strategy = _strategy()
     function = functools.partial(tf.function, autograph=False)
@@ -121,7 +123,8 @@ def make_step(network: keras.Model, optimizer: keras.Optimizer) -> Step:
         return losses, tape.gradient(total, variables, unconnected_gradients="zero")
 
     # XLA does pay for the update, even on a CPU: it turns a dozen passes over each weight into one.
-    update = function(lambda gradients: optimizer.apply(gradients, variables), jit_compile=True)
+    is_brief = bool(steps and steps * network.count_params() < WORTH_COMPILING) and not has_gpu()
+    update = function(lambda gradients: optimizer.apply(gradients, variables), jit_compile=not is_brief)
 
     def alone(batch: dict[str, Any]) -> Any:
         losses, gradients = differentiate(batch)

@@ -129,6 +129,7 @@ class Job:
             may_skip_validations=not comparable,
             first_input_only_from=self.pipeline.training.first_input_only_from,
         )
+        self.learner.planned_steps = limits.steps
         loop = Loop(self, limits)
         if loop.agree(self.header.step) != self.header.step:
             raise UserError(f"{self.folder}: the workers see different checkpoints here. They need a shared folder")

@@ -34,7 +34,9 @@ class Learner:
         self.variables = self.network.named_weights()
         self.phases = phases.Phases(self.network, self.training.alternating)
         self.stage = -1  # Counts the config's stages through all phases.
+        self.planned_steps: int | None = self.training.steps  # None under a time limit.
         self.average: dict[str, Any] = {}  # On the device.
+        self._step: engines.Step | None = None
         self._blend = self.engine.compiled(_blend)
 
     def step(self, batch: Batch, done: int, progress: float, length: int) -> dict[str, float]:
@@ -49,6 +51,7 @@ class Learner:
             self._start(number)
         rate = stages[index].learning_rate(within * length)
         self.optimizer.learning_rate.assign(rate)
+        self._step = self._step or self.engine.make_step(self.network, self.optimizer, self.planned_steps)
         values = np.asarray(self._step(batch | self.phases.proposals(batch["pixels"]))).tolist()
         if self.training.average_decay and (done + 1) % AVERAGE_EVERY == 0:
             self._average(progress * length / max(done, 1), done + 1)
@@ -70,7 +73,7 @@ class Learner:
             if self.precision == "mixed_float16":
                 self.optimizer = keras.optimizers.LossScaleOptimizer(self.optimizer)
             self.optimizer.build(self.network.trainable_variables)
-        self._step = self.engine.make_step(self.network, self.optimizer)
+        self._step = None
 
     def _average(self, stretch: float, done: int) -> None:
         """The decay is per step of the config's schedule, so the average spans the same part of any length."""

@@ -17,11 +17,11 @@ from gan_torch.settings import Filter
 from riceleaf_tools.data import provenance
 from riceleaf_tools.synthesis import synthetic
 from riceleaf_tools.util import tables
+from riceleaf_tools.util.folders import MANIFEST
 from riceleaf_tools.util.progress import ahead, bar, cores
 from riceleaf_tools.vision import drawing
 from riceleaf_tools.vision.boxes import orient
 
-MANIFEST = "manifest.csv"
 SHEET = "kept_and_rejected.png"
 NEAREST = "nearest.png"
 COLUMNS = ["file", "class", "truncation", "variance", "kept", "closeness"]

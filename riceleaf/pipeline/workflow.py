@@ -82,4 +82,4 @@ def _is_correction(path: Path, fold: Path) -> bool:
         return False
     if path.suffix == ".xml":
         return voc.is_persons(path)
-    return path.is_file() and not images.is_photo(path) and path.name != "manifest.csv"
+    return path.is_file() and not images.is_photo(path) and path.name != folders.MANIFEST

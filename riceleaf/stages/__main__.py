@@ -13,7 +13,7 @@ import filelock
 from riceleaf.pipeline import lifeline
 from riceleaf.pipeline.plan import COMMAND, ERROR, LOGS, Plan
 from riceleaf.stages import detectors, pace, synthesis
-from riceleaf_tools.util import ownership
+from riceleaf_tools.util import frameworks, ownership
 from riceleaf_tools.util.errors import UserError, explain
 
 STAGES: dict[str, Callable[[Plan, str, str], None]] = {
@@ -48,6 +48,7 @@ def _write_to(log: Path) -> None:
 
 
 def main(rule: str, output: Path) -> None:
+    frameworks.leave_out_options()
     plan = Plan.load()
     error = ERROR.resolve()
     if not plan.cluster:

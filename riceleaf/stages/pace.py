@@ -10,7 +10,7 @@ from detect_tf import start_quietly
 from riceleaf.pipeline.plan import CONFIGS, PACE, RECORDS, Plan, load_photos
 from riceleaf_tools.data import records
 from riceleaf_tools.formats import label_map
-from riceleaf_tools.util import files
+from riceleaf_tools.util import files, frameworks
 
 SECONDS = 2.0
 
@@ -40,6 +40,7 @@ def detector_pace(plan: Plan, _: str, name: str) -> None:
     with tempfile.TemporaryDirectory() as empty:
         job = Job(config.parse(text, name), Path(empty))
     built = time.monotonic() - started
+    job.learner.planned_steps = plan.steps[name]
     batches = job.feed.batches(0)
     first_step, step = _timed(lambda: job.learner.step(next(batches)[0], 0, 0, job.length))
     model = detector.Detector(job.learner.for_use(), job.header)
@@ -52,6 +53,7 @@ def detector_pace(plan: Plan, _: str, name: str) -> None:
 
 def gan_pace(plan: Plan, _: str, name: str) -> None:
     started = time.monotonic()
+    frameworks.load("torch")
     from gan_torch import devices, photos, settings
     from gan_torch.metrics import features
     from gan_torch.training import trainer

@@ -10,6 +10,8 @@ from helpers import STORED, contents, riceleaf
 from detect_tf import checkpoint
 from riceleaf_tools.formats import tfrecord
 
+pytestmark = pytest.mark.slow
+
 
 def cut(path):
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
@@ -41,8 +43,8 @@ def test_an_edited_config_is_neither_overwritten_nor_taken_for_trained(data, tmp
     assert path.read_text() == text
 
 
-def test_a_run_mends_a_cut_record_names_a_cut_checkpoint_and_starts_anew_on_other_labels(leaves, tmp_path):
-    data, out = shutil.copytree(leaves, tmp_path / "photos"), tmp_path / "out"
+def test_a_run_mends_a_cut_record_names_a_cut_checkpoint_and_starts_anew_on_other_labels(tmp_path):
+    data, out = shutil.copytree(STORED / "leaves", tmp_path / "photos"), tmp_path / "out"
     riceleaf(*(arguments := call("run", data, out)))
     first, arm = outcome("run", out), out / "arms/template_standard"
     trained = (arm / checkpoint.LAST).read_bytes()

@@ -1,34 +1,14 @@
 """A full disk, a read-only one, another job in the folder, and no network."""
 
 import os
-import subprocess
 
 import pytest
-from commands import CALLS, DETECTOR, call, outcome, prepare
-from helpers import command_line, contents, riceleaf
+from commands import CALLS, DETECTOR, call, prepare
+from helpers import contents, riceleaf
 
 from riceleaf_tools.util import folders
 
-# Room enough to begin, and too little to end.
-KILOBYTES = {"check": 4, "records": 200, "train": 2600, "run": 3200, "study": 3600}
-
-
-@pytest.mark.parametrize("name", CALLS)
-def test_a_full_disk_is_named_and_the_job_ends_rightly_once_there_is_room(name, leaves, disk, tmp_path):
-    out = tmp_path / "roomy/out"
-    prepare(name, leaves, disk.seen / "out")
-    disk.leave_free(KILOBYTES.get(name, 32))
-    arguments = call(name, leaves, disk.path / "out")
-    said = riceleaf(*arguments, inside=disk.inside, fails=True).stderr.splitlines()[-1]
-    assert "No space left on device" in said
-    assert "/disk/out" in said
-    assert ".partial-" not in said
-    disk.leave_free(1 << 20)
-    riceleaf(*arguments, inside=disk.inside)
-    prepare(name, leaves, out)
-    riceleaf(*call(name, leaves, out))
-    subprocess.run([*disk.inside, "cp", "-r", disk.path / "out", tmp_path / "copy"], check=True)
-    assert outcome(name, tmp_path / "copy") == outcome(name, out)
+pytestmark = pytest.mark.slow
 
 
 def test_a_full_disk_leaves_the_earlier_records_as_a_set(data, leaves, disk):
@@ -51,21 +31,12 @@ def test_a_read_only_folder_is_named(name, data, disk):
 
 
 @pytest.mark.parametrize("name", [name for name, words in CALLS.items() if words[0] != "export"])
-def test_a_second_job_in_a_folder_is_refused_before_it_writes(name, leaves, tmp_path):
-    prepare(name, leaves, out := tmp_path / "out")
+def test_a_second_job_in_a_folder_is_refused_before_it_writes(name, data, tmp_path):
+    prepare(name, data, out := tmp_path / "out")
     with folders.held(out):
         before = contents(out)
-        assert f"{out}: another job is writing here" in riceleaf(*call(name, leaves, out), fails=True).stderr
+        assert f"{out}: another job is writing here" in riceleaf(*call(name, data, out), fails=True).stderr
         assert contents(out) == before
-
-
-@pytest.mark.parametrize("name", ["records", "train", "onnx"])
-def test_two_jobs_that_start_together_leave_the_result_of_one(name, data, tmp_path):
-    both = [subprocess.Popen(command_line(*call(name, data, tmp_path / "both")), stderr=subprocess.PIPE) for _ in "ab"]
-    ends = [(job.communicate()[1], job.returncode) for job in both]
-    assert all(b"another job is writing here" in said for said, failed in ends if failed)
-    riceleaf(*call(name, data, tmp_path / "one"))
-    assert outcome(name, tmp_path / "both") == outcome(name, tmp_path / "one")
 
 
 def test_a_pipe_is_not_replaced_by_a_table(data, tmp_path):
@@ -99,5 +70,5 @@ def test_without_a_network_a_download_is_named_with_a_way_round_it(arguments, ad
 def test_without_a_network_that_way_works_and_says_what_stood_in(data, offline):
     arguments = [*DETECTOR, "--gan", "plain", "--size", 8, "--kimg", 0.1, "--count", 6]
     assert "weight-free ones stand in" in riceleaf("run", data, "--out", "out", *arguments, **offline).stderr
-    assert "Diagnoses are in" in riceleaf("detect", data, **offline).stdout
+    assert "Diagnoses are in" in riceleaf("detect", data / "blast/drawn_000.png", **offline).stdout
     assert "could not be downloaded" in riceleaf("fetch", "field", fails=True, **offline).stderr

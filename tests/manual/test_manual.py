@@ -10,13 +10,15 @@ import sys
 import zipfile
 
 import pytest
-from helpers import ROOT, STORED, edited
+from helpers import ROOT, STORED
 
 from detect_tf import exporter_main, model_main
 from riceleaf.cli import cli
 from riceleaf_tools.vision import images, video
 
+pytestmark = pytest.mark.slow
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "annotations/README.md"]
+TINY = STORED / "detector_1/ssd_demo/template.config"
 DETECTOR = "--config my.config --steps 30"
 SHORTER = {  # The last value of an option counts.
     "riceleaf demo": "--minutes 0.1",
@@ -67,24 +69,25 @@ def test_its_links_files_and_options_exist(page):
 @pytest.fixture
 def desk(leaves, tmp_path):
     """A folder with what the manual takes a reader to have."""
-    for name in ("PHOTOS", "NEW_PHOTOS", "more_photos", "data/field"):
-        shutil.copytree(leaves, tmp_path / "mes données" / name)
     folder, pixels = tmp_path / "mes données", images.read(leaves / "blast/drawn_000.png").pixels
+    for name in ("PHOTOS", "more_photos", "data/field"):
+        shutil.copytree(leaves, folder / name, ignore=shutil.ignore_patterns("*_01?.*"))
     for name in ("leaf.jpg", "my_leaf.jpg"):
         (folder / name).write_bytes(images.jpeg(pixels))
-    shutil.copytree(leaves, folder / "TRIAL", ignore=shutil.ignore_patterns("*.xml", "*[1-9].png"))
+    for name in ("TRIAL", "NEW_PHOTOS"):
+        shutil.copytree(leaves, folder / name, ignore=shutil.ignore_patterns("*.xml", "*[1-9].png"))
     video.record(folder / "walk.mp4", 30, iter([pixels] * 5))
-    (folder / "my.config").write_text(edited("ssd_demo", num_classes=3, num_steps=30))
+    (folder / "my.config").write_text(
+        TINY.read_text().replace("num_classes: 4", "num_classes: 3").replace("1000", "50")
+    )
     return folder
 
 
 @pytest.mark.parametrize(
-    "name",
+    "names",
     [
-        "../README",
-        "start",
+        "../README start run",  # These repeat each other's longest commands, which are run once.
         "study",
-        "run",
         "gan",
         "detect",
         "splits",
@@ -100,14 +103,15 @@ def desk(leaves, tmp_path):
         "train",
     ],
 )
-def test_its_commands_run(name, desk):
-    page, address = ROOT / f"docs/{name}.md", ""
+def test_its_commands_run(names, desk):
+    pages, address = [ROOT / f"docs/{name}.md" for name in names.split()], ""
     options = {"cwd": desk, "text": True, "env": os.environ | {"PATH": f"{sys.prefix}/bin:{os.environ['PATH']}"}}
-    if name in ("detect", "page"):
+    if names in ("detect", "page"):
         shutil.copytree(STORED / "detector_1/ssd_demo", desk / "runs/field")
         shutil.copytree(STORED / "detector_1/tfrecords", desk / "runs/field/tfrecords")
-    runnable = [line for line in lines(page) if not ELSEWHERE.search(line)]
-    assert runnable or blocks(page, "python")
+    runnable = dict.fromkeys(line.strip() for page in pages for line in lines(page) if not ELSEWHERE.search(line))
+    programs = [code for page in pages for code in blocks(page, "python")]
+    assert runnable or programs
     with contextlib.ExitStack() as servers:
         for line in runnable:
             more = next((more for start, more in SHORTER.items() if line.startswith(start)), "")
@@ -120,9 +124,9 @@ def test_its_commands_run(name, desk):
             words += ["--insecure", "--fail", "--noproxy", "*"] * (words[0] == "curl")  # Our own certificate.
             result = subprocess.run(words, capture_output=True, check=False, **options)
             assert result.returncode == 0, f"{line}\n{result.stderr}"
-    for code in blocks(page, "python"):
+    for code in programs:
         subprocess.run([sys.executable, "-c", code], check=True, **options)
-    for promised in re.findall(r"# Writes (\S+)", page.read_text()):
+    for promised in re.findall(r"# Writes (\S+)", "".join(page.read_text() for page in pages)):
         assert (desk / promised).exists()
 
 

@@ -17,7 +17,7 @@ from riceleaf.study import audit
 from riceleaf_tools.util import files
 from riceleaf_tools.util.errors import UserError
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("whole study")]
 ARMS = ["--arm", "gan_unfiltered:teacher=0.05,finish=0.5", "--arm", "real_lesions"]
 SIZE = ["--preset", "demo", "--folds", 2, "--seeds", 1, "--steps", 60, "--kimg", 0.5, "--size", 16, "--count", 12]
 

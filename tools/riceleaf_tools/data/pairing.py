@@ -100,7 +100,7 @@ def pair(paths: Sequence[Path]) -> Pairs:
     photos = _Photos([path for path in pictures if path not in pairs.previews])
     reader = readers.Reader()
     by_folder = defaultdict(list)
-    others = [path for path in paths if not (is_photo(path) or yolo.is_class_list(path) or path.name in OUR_FILES)]
+    others = [path for path in paths if not (is_photo(path) or yolo.is_class_list(path) or _is_ours(path))]
     for path in bar("Reading labels", others):
         for claim in _claims_in(path, reader, photos, pairs):
             by_folder[claim.near.parent, claim.subset, claim.format_rank].append((claim, photos.named_by(claim)))
@@ -113,6 +113,11 @@ def pair(paths: Sequence[Path]) -> Pairs:
         if len(claims) > 1:
             claims.sort(key=functools.partial(rank, photo=photo))
     return pairs
+
+
+def _is_ours(path: Path) -> bool:
+    """A manifest.csv may be a user's labels, unless it is in a set of generated images."""
+    return path.name in OUR_FILES or (path.name == folders.MANIFEST and path.with_name(folders.PROVENANCE).is_dir())
 
 
 def _claims_in(path: Path, reader: readers.Reader, photos: _Photos, pairs: Pairs) -> Iterator[Claim]:

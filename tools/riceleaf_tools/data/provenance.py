@@ -10,11 +10,11 @@ from pathlib import Path
 
 from riceleaf_tools.data import fingerprints
 from riceleaf_tools.data.dataset import Photo
-from riceleaf_tools.util import files
+from riceleaf_tools.util import files, folders
 from riceleaf_tools.util.errors import UserError
 from riceleaf_tools.util.progress import say
 
-FOLDER = ".provenance"
+FOLDER = folders.PROVENANCE
 
 
 def record(folder: Path, identities: Iterable[str]) -> str:

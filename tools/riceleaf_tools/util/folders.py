@@ -12,6 +12,8 @@ from riceleaf_tools.util.errors import UserError
 from riceleaf_tools.util.progress import say
 
 OUTPUT_MARK = ".riceleaf-output"  # A file that is empty where the first release made the folder.
+MANIFEST = "manifest.csv"  # These two are in each set of generated images.
+PROVENANCE = ".provenance"
 UNFINISHED = ".riceleaf-unfinished"
 EARLIER = "earlier"
 
