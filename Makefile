@@ -3,8 +3,9 @@ PYTHON ?= python3.14
 GAN := .envs/gan/bin
 DET := .envs/det/bin
 OFFICIAL := .envs/conformance/bin
-# Two files at a time, each on one thread: small networks gain little from a second. The slowest go first.
-IN_PAIRS := OMP_NUM_THREADS=1 PYTEST_ADDOPTS="-n 2 --dist loadfile --no-loadscope-reorder"
+# Two tests run at a time, each on one thread: threads that share a core spend it waiting for each other.
+ONE_THREAD := OMP_NUM_THREADS=1 OPENCV_FOR_THREADS_NUM=1
+IN_PAIRS := $(ONE_THREAD) PYTEST_ADDOPTS="-n 2 --dist loadfile --no-loadscope-reorder"
 GAN_READY := .envs/gan/.ready
 DET_READY := .envs/det/.ready
 
@@ -31,12 +32,12 @@ conformance: .envs/conformance/.test
 
 # The GAN's compiled step, which needs a C++ compiler.
 compiled: .envs/gan/.test
-	OMP_NUM_THREADS=1 $(GAN)/pytest tests/gan -m slow
+	$(ONE_THREAD) $(GAN)/pytest tests/gan -m slow
 
 # The longest trainings, the manual's commands, and faults such as kills and full disks. For a part, give it as SLOW.
 SLOW ?= tests/study tests/product tests/detect tests/manual tests/faults
 slow: $(GAN_READY) .envs/det/.test
-	OMP_NUM_THREADS=1 $(DET)/pytest $(SLOW) -m slow -n 2 --dist loadgroup --no-loadscope-reorder
+	$(ONE_THREAD) $(DET)/pytest $(SLOW) -m slow -n 2 --dist loadgroup --no-loadscope-reorder
 
 $(GAN_READY) $(DET_READY): .envs/%/.ready: pyproject.toml requirements-%.txt
 	$(PYTHON) install.py --only $*

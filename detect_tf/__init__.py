@@ -7,12 +7,15 @@ from importlib.util import find_spec
 
 from riceleaf_tools.util import frameworks
 from riceleaf_tools.util.errors import UserError, require
+from riceleaf_tools.util.progress import thread_limit
 
 DEFAULT_DETECTOR = "ssd_resnet18"
 
 # TensorFlow reads these once, when it is first imported.
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # Half as fast again on a CPU.
+if thread_limit():
+    os.environ["TF_NUM_INTRAOP_THREADS"] = str(thread_limit())
 
 
 @contextmanager

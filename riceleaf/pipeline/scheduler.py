@@ -12,7 +12,7 @@ from riceleaf.pipeline import lifeline
 from riceleaf.pipeline.plan import COMMAND, ERROR, LOGS, REPORT, Plan
 from riceleaf_tools.util.errors import UserError, suggest
 from riceleaf_tools.util.ownership import Output
-from riceleaf_tools.util.progress import cores, say
+from riceleaf_tools.util.progress import cores, say, thread_limit
 
 PROFILES = Path(__file__).with_name("profiles")
 STATE = Path(".snakemake")
@@ -82,7 +82,8 @@ def make(
     if where:
         command = _command(targets, "--profile", where, "--jobs", plan.jobs)
     else:
-        command = _command(targets, "--cores", max(cores() // plan.jobs, 1) * plan.jobs)
+        threads = min(max(cores() // plan.jobs, 1), thread_limit() or cores())
+        command = _command(targets, "--cores", threads * plan.jobs)
     with (out / LOG).open("w") as log, ExitStack() as until_cut:
         environment = until_cut.enter_context(lifeline.held(out / STATE))
         job = subprocess.Popen(

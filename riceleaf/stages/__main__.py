@@ -58,7 +58,6 @@ def main(rule: str, output: Path) -> None:
     try:
         if plan.is_study:
             _write_to(LOGS / f"{fold}_{rule}_{name}.log".removeprefix("._"))
-            os.environ.setdefault("TF_NUM_INTRAOP_THREADS", os.environ.get("OMP_NUM_THREADS", "0"))
         with own_gpu(plan.gpus, Path(".gpus").resolve()):
             os.chdir(fold)
             with ownership.guarding(Path(), COMMAND):

@@ -217,3 +217,10 @@ def test_our_output_inside_the_data_is_not_read_back(tmp_path):
 def test_the_real_sets_load(name, counts):
     labelled = dataset.load([SHARED / "data" / name]).labelled
     assert (len(labelled), sum(len(photo.boxes) for photo in labelled)) == counts
+
+
+def test_a_manifest_is_passed_over_in_silence_only_among_generated_images(tmp_path):
+    put(tmp_path, {"a.jpg": None, "manifest.csv": "file,class,truncation\n"})
+    assert [path.name for _, path in dataset.read([tmp_path]).notes] == ["manifest.csv"]
+    (tmp_path / ".provenance").mkdir()
+    assert not dataset.read([tmp_path]).notes

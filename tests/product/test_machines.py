@@ -13,6 +13,7 @@ from helpers import ROOT, riceleaf
 import install
 from detect_tf.pipeline_config import config
 from riceleaf.pipeline import lifeline, presets
+from riceleaf_tools.inference import exported
 from riceleaf_tools.util import gpus, hub, shell
 from riceleaf_tools.util.gpus import Card
 
@@ -113,3 +114,21 @@ def test_paper_networks_is_the_papers_pipeline_on_networks_that_train():
 def test_the_gpu_benchmark_rehearses_a_detector_on_a_cpu(tmp_path):
     riceleaf("--rehearse", "--out", tmp_path, "--part", "speed-detectors", module="benchmarks.gpu", cwd=ROOT)
     assert json.loads((tmp_path / "results.json").read_text())["speed-detectors"]["ssd_light_photos_per_second"] > 0
+
+
+@pytest.mark.parametrize(("value", "threads"), [("1", 1), ("3,1", 3), ("", 0), ("many", 0)])
+def test_a_network_keeps_to_the_users_limit_of_threads(value, threads, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", value)
+    assert exported.session(exported.SHIPPED).get_session_options().intra_op_num_threads == threads
+
+
+def test_a_command_starts_keras_without_its_options_but_can_import_them_later():
+    code = """
+import sys, detect_tf
+from riceleaf_tools.util import frameworks
+frameworks.leave_out_options()
+detect_tf.start_quietly()
+assert "keras" in sys.modules and not sys.modules.keys() & set(frameworks.OPTIONAL)
+import scipy.signal, sklearn.cluster
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)

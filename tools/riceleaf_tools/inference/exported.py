@@ -12,7 +12,7 @@ from riceleaf_tools import SHIPPED_WEIGHTS
 from riceleaf_tools.inference.model_card import CARD, Card
 from riceleaf_tools.inference.predictor import Outputs, Predictor
 from riceleaf_tools.util.errors import UserError, require
-from riceleaf_tools.util.progress import cores
+from riceleaf_tools.util.progress import cores, thread_limit
 
 SHIPPED = SHIPPED_WEIGHTS / "rice.onnx"
 SUFFIXES = (".onnx", ".tflite")
@@ -49,6 +49,7 @@ def session(path: Path, spins: bool = False) -> Any:
     options = onnxruntime.SessionOptions()
     options.add_session_config_entry("session.force_spinning_stop", "1")  # Leaves the cores to decoding and drawing.
     options.add_session_config_entry("session.intra_op.allow_spinning", str(int(spins)))
+    options.intra_op_num_threads = thread_limit()
     options.log_severity_level = 4
     try:
         return onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"], enable_fallback=0)
@@ -77,7 +78,7 @@ def _litert(path: Path) -> Predictor:
     try:
         with zipfile.ZipFile(path) as archive:
             text = archive.read(CARD)
-        run = Interpreter(model_content=path.read_bytes(), num_threads=cores()).get_signature_runner()
+        run = Interpreter(model_content=path.read_bytes(), num_threads=thread_limit() or cores()).get_signature_runner()
     except (zipfile.BadZipFile, KeyError, ValueError):
         raise _foreign(path) from None
     return predictor(Card.loads(text, path), lambda batch: run(pixels=batch))

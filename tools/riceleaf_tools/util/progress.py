@@ -34,6 +34,12 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def thread_limit() -> int:
+    """The most threads for one network, as the user or a scheduler has set it. 0 stands for no limit."""
+    first = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return int(first) if first.isdecimal() else 0
+
+
 def ahead[T, R](work: Callable[[T], R], items: Iterable[T], workers: int, waiting: int) -> Iterator[R]:
     """`map` in threads, no more than `waiting` results ahead of its reader."""
     pool = ThreadPoolExecutor(workers)
