@@ -174,8 +174,10 @@ def save_photos(folder: Path, photos: Sequence[Photo]) -> None:
 
 
 def _columns(boxes: Boxes) -> list[list[object]]:
-    """Crowd flags only where there are some, so that the list of an earlier run does not change and go stale."""
+    """Crowd flags and outlines only where there are some, so that the list of an earlier run does not go stale."""
     columns = [boxes.xyxy, boxes.names, boxes.scores, boxes.difficult]
+    if boxes.is_outlined.any():
+        return [*(column.tolist() for column in (*columns, boxes.crowd)), boxes.outline_lists()]
     if boxes.crowd.any():
         columns.append(boxes.crowd)
     return [column.tolist() for column in columns]

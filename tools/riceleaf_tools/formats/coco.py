@@ -43,6 +43,7 @@ def read(document: dict[str, Any], path: Path) -> list[Labels]:
             score=number(item.get("score") or 1, f"{where}: the score"),
             difficult=bool(item.get("difficult")),
             crowd=item.get("iscrowd") in (1, "1"),
+            polygon=_polygon(item.get("segmentation")),
         )
     lists_all = not _is_ours(document)
     return [draft.finish(lists_all=lists_all) for draft in drafts.values()]
@@ -69,6 +70,14 @@ def _corners(item: dict[str, Any], frame: tuple[float, float] | None, where: str
     if isinstance(attributes, dict) and attributes.get("rotation"):  # CVAT gives the box as it was before turning.
         return shapes.within(shapes.turned(corners, number(attributes["rotation"], f"{where}: the rotation")), frame)
     return corners
+
+
+def _polygon(segmentation: Any) -> list[float] | None:
+    """Only one in a single piece. The box stands without it, so one that is malformed is passed over."""
+    match segmentation:
+        case [[*values]] if len(values) % 2 == 0 and all(isinstance(value, int | float) for value in values):
+            return values
+    return None
 
 
 def _runs(counts: str | list[int]) -> list[int]:

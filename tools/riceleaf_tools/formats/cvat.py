@@ -61,7 +61,8 @@ def _add(draft: Draft, shape: etree._Element, name: str) -> None:
             draft.add(name, shapes.from_corner(*values))
         case "polygon" | "polyline":
             words = shape.get("points", "").replace(";", ",").split(",")
-            draft.add(name, shapes.around([number(word, f"{where}: a point") for word in words]))
+            points = [number(word, f"{where}: a point") for word in words]
+            draft.add(name, shapes.around(points), polygon=points if shape.tag == "polygon" else None)
         case "tag":
             draft.tags.append(name)
         case "points" | "skeleton":

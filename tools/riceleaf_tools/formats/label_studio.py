@@ -87,7 +87,8 @@ def _labels(regions: Iterable[dict[str, Any]], draft: Draft) -> Labels:
             raise UserError(f"{draft.source}: {draft.filename} has a brush mask. Export the project as COCO instead")
         if region.keys() & {"points", "height", "radiusX"}:
             draft.frame = frame_of(region["original_width"], region["original_height"], draft.source)
-            draft.add(names[0] if names else "", _corners(region, draft.frame))
+            polygon = np.array(region["points"], float) * draft.frame / 100 if "points" in region else None
+            draft.add(names[0] if names else "", _corners(region, draft.frame), polygon=polygon)
         elif "x" in region:
             draft.ignore("a point")
         else:

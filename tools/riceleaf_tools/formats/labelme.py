@@ -27,7 +27,9 @@ def read(document: dict[str, Any], path: Path) -> list[Labels]:
         elif name in NOT_CLASSES:
             draft.ignore(f"a shape named {name}")
         else:
-            draft.add(name, _corners(kind, shape["points"], frame), difficult=bool(shape.get("difficult")))
+            corners = _corners(kind, shape["points"], frame)
+            polygon = shape["points"] if kind in ("polygon", None) else None
+            draft.add(name, corners, difficult=bool(shape.get("difficult")), polygon=polygon)
     return [draft.finish()]
 
 

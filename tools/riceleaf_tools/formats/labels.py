@@ -5,9 +5,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from riceleaf_tools.formats import shapes
 from riceleaf_tools.util import files
 from riceleaf_tools.util.errors import UserError
 from riceleaf_tools.vision.boxes import TRANSPOSE, Boxes, area
@@ -49,12 +51,19 @@ class Draft:
     frame: tuple[float, float] | None = None
     tags: list[str] = field(default_factory=list)
     ignored: list[str] = field(default_factory=list)
-    _rows: list[tuple[Sequence[float], str, float, bool, bool]] = field(default_factory=list)
+    _rows: list[tuple[Sequence[float], str, float, bool, bool, np.ndarray | None]] = field(default_factory=list)
 
     def add(
-        self, name: str, corners: Sequence[float], score: float = 1, difficult: bool = False, crowd: bool = False
+        self,
+        name: str,
+        corners: Sequence[float],
+        score: float = 1,
+        difficult: bool = False,
+        crowd: bool = False,
+        polygon: Any = None,
     ) -> None:
-        self._rows.append((corners, name, score, difficult, crowd))
+        outline = None if polygon is None else shapes.outline(polygon, corners)
+        self._rows.append((corners, name, score, difficult, crowd, outline))
 
     def ignore(self, shape: str) -> None:
         self.ignored.append(f"{shape} ignored, since it gives no box")

@@ -2,10 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
+import cv2
 import numpy as np
 
 Corners = list[float]  # xmin, ymin, xmax, ymax
+RECTANGLE = 0.98  # A polygon that fills this much of its box is only that box again.
 
 
 def around(points: Sequence[Sequence[float]] | Sequence[float] | np.ndarray) -> Corners:
@@ -14,6 +17,16 @@ def around(points: Sequence[Sequence[float]] | Sequence[float] | np.ndarray) -> 
     if not len(pairs) or not np.isfinite(pairs).all():
         raise ValueError("an outline has no points, or one that is not a number")
     return [*pairs.min(0).tolist(), *pairs.max(0).tolist()]
+
+
+def outline(points: Any, corners: Sequence[float]) -> np.ndarray | None:
+    """A polygon's points from 0 to 1 across its box, if they say more than the box does."""
+    pairs = np.asarray(points, np.float64).reshape(-1, 2)
+    low, high = np.reshape(corners, (2, 2))
+    if len(pairs) < 3 or (high <= low).any():
+        return None
+    across = ((pairs - low) / (high - low)).clip(0, 1).round(4)
+    return across if 0 < cv2.contourArea(across.astype(np.float32)) < RECTANGLE else None
 
 
 def from_corner(x: float, y: float, width: float, height: float) -> Corners:

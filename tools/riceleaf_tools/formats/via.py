@@ -24,10 +24,12 @@ def read(document: dict[str, Any], path: Path) -> list[Labels]:
         draft = Draft(path, entry["filename"])
         regions = entry["regions"]
         for region in regions.values() if isinstance(regions, dict) else regions:
-            if region["shape_attributes"]["name"] == "point":
+            shape = region["shape_attributes"]
+            if shape["name"] == "point":
                 draft.ignore("a point")
             else:
-                draft.add(_name(region["region_attributes"], draft), _corners(region["shape_attributes"]))
+                polygon = _points(shape) if shape["name"] == "polygon" else None
+                draft.add(_name(region["region_attributes"], draft), _corners(shape), polygon=polygon)
         found.append(draft.finish(lists_all=True))
     return found
 
@@ -38,6 +40,10 @@ def _name(attributes: dict[str, Any], draft: Draft) -> str:
     if len(names) != 1 or not isinstance(names[0], str):
         raise UserError(f"{draft.source}: a region of {draft.filename} needs its class in an attribute named label")
     return names[0]
+
+
+def _points(shape: dict[str, Any]) -> list[tuple[float, float]]:
+    return list(zip(shape["all_points_x"], shape["all_points_y"], strict=True))
 
 
 def _corners(shape: dict[str, Any]) -> shapes.Corners:
@@ -51,5 +57,5 @@ def _corners(shape: dict[str, Any]) -> shapes.Corners:
                 shape["cx"], shape["cy"], shape["rx"], shape["ry"], math.degrees(shape.get("theta", 0))
             )
         case _:
-            return shapes.around(list(zip(shape["all_points_x"], shape["all_points_y"], strict=True)))
+            return shapes.around(_points(shape))
     return shapes.around(points)

@@ -92,17 +92,20 @@ def _add(draft: Draft, parts: dict[str, etree._Element]) -> None:
     name = _text(parts.get("name"))
     if not name:
         raise UserError("a box has no class name")
+    polygon = None
     if "bndbox" not in parts and "polygon" in parts:
         values = [edge for edge in parts["polygon"].iter(etree.Element) if re.fullmatch(r"[xy]\d*", edge.tag)]
         if len(values) % 2 or not values:
             raise UserError("an outline needs an x and a y for each point")
-        corners = shapes.around([number(_text(value), f"<{value.tag}>") for value in values])
+        polygon = [number(_text(value), f"<{value.tag}>") for value in values]
+        corners = shapes.around(polygon)
     else:
         edges = _texts(parts["segm"].find("box") if "segm" in parts else parts.get("bndbox"))
         corners = [number(edges.get(corner), f"<{corner}>") for corner in CORNERS]
     if degrees := _rotation(parts.get("attributes")):
         corners = shapes.within(shapes.turned(corners, degrees), draft.frame)
-    draft.add(name, corners, difficult=_is_set(parts.get("difficult")), crowd=_is_set(parts.get("iscrowd")))
+    difficult, crowd = _is_set(parts.get("difficult")), _is_set(parts.get("iscrowd"))
+    draft.add(name, corners, difficult=difficult, crowd=crowd, polygon=polygon)
 
 
 def _rotation(attributes: etree._Element | None) -> float:

@@ -142,7 +142,7 @@ def _add(draft: Draft, row: Sequence[object], classes: ClassList, where: str) ->
     if len(values) == 4:
         draft.add(name, shapes.from_centre(*values), score)
     else:
-        draft.add(name, shapes.within(shapes.around(values), (1, 1)), score)
+        draft.add(name, shapes.within(shapes.around(values), (1, 1)), score, polygon=values)
 
 
 def _has_visibility_flags(points: Sequence[float]) -> bool:

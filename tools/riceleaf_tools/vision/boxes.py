@@ -18,9 +18,17 @@ class Boxes:
     scores: np.ndarray  # [N], 1 for labels
     difficult: np.ndarray  # [N], LabelImg's flag: stored and passed on, but trained and scored like any box
     crowd: np.ndarray  # [N], COCO's iscrowd: the box may hold a whole group of lesions
+    outlines: np.ndarray  # [N], each None or the points [P, 2] that a person drew, from 0 to 1 across the box
 
     @staticmethod
-    def of(xyxy: Any = (), names: Any = (), scores: Any = None, difficult: Any = None, crowd: Any = None) -> "Boxes":
+    def of(
+        xyxy: Any = (),
+        names: Any = (),
+        scores: Any = None,
+        difficult: Any = None,
+        crowd: Any = None,
+        outlines: Any = None,
+    ) -> "Boxes":
         corners = np.asarray(xyxy, np.float64).reshape(-1, 4)
         if len(corners) != len(names):
             raise ValueError(f"{len(corners)} boxes have {len(names)} names")
@@ -30,6 +38,7 @@ class Boxes:
             np.ones(len(corners)) if scores is None else np.asarray(scores, np.float64),
             np.zeros(len(corners), bool) if difficult is None else np.asarray(difficult, bool),
             np.zeros(len(corners), bool) if crowd is None else np.asarray(crowd, bool),
+            np.full(len(corners), None) if outlines is None else _outline_column(outlines),
         )
 
     @staticmethod
@@ -58,10 +67,28 @@ class Boxes:
 
     def oriented(self, orientation: int, width: float, height: float) -> "Boxes":
         """The boxes after `orient` on their picture."""
-        return self.moved(oriented(self.xyxy, orientation, width, height))
+        outlines = (None if points is None else _oriented_outline(points, orientation) for points in self.outlines)
+        return replace(self, xyxy=oriented(self.xyxy, orientation, width, height), outlines=_outline_column(outlines))
+
+    @property
+    def is_outlined(self) -> np.ndarray:
+        return np.array([points is not None for points in self.outlines], bool)
+
+    def outline_lists(self) -> list[Any]:
+        """As JSON can hold them."""
+        return [None if points is None else points.tolist() for points in self.outlines]
 
     def commonest(self) -> str | None:
         return Counter(self.names).most_common(1)[0][0] if len(self) else None
+
+
+def _outline_column(outlines: Iterable[Any]) -> np.ndarray:
+    return np.fromiter((None if points is None else np.asarray(points, np.float64) for points in outlines), object)
+
+
+def _oriented_outline(points: np.ndarray, orientation: int) -> np.ndarray:
+    points = np.where([orientation & MIRROR, orientation & FLIP], 1 - points, points)
+    return points[:, ::-1] if orientation & TRANSPOSE else points
 
 
 # The eight flips and quarter turns are the sums of these three, applied in this order.
