@@ -15,7 +15,7 @@ from riceleaf_tools.util import files
 from riceleaf_tools.util.errors import UserError
 from riceleaf_tools.util.progress import in_threads, say
 from riceleaf_tools.vision import images
-from riceleaf_tools.vision.boxes import orient
+from riceleaf_tools.vision.boxes import Boxes, orient
 
 MAX_CLASSES = 1000
 
@@ -76,8 +76,13 @@ def identity(candidates: Sequence[Photo], settings: Settings) -> str:
     """Changes whenever the pictures or their classes do. A box that moves changes lesions, but not whole photos."""
     if settings.lesions:
         found = lesions.find(candidates).items()
-        return files.digest([[photo.digest, boxes.xyxy.tolist(), boxes.names.tolist()] for photo, boxes in found])
+        return files.digest([_lesion_row(photo, boxes) for photo, boxes in found])
     return files.digest([[photo.digest, photo.likely_class or ""] for photo in _choose(candidates)])
+
+
+def _lesion_row(photo: Photo, boxes: Boxes) -> list[object]:
+    """Without outlines, as the first release had it."""
+    return [photo.digest, boxes.xyxy.tolist(), boxes.names.tolist(), *filter(None, boxes.outline_lists())]
 
 
 def load(candidates: Sequence[Photo], settings: Settings) -> RealPhotos:

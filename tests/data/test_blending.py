@@ -10,10 +10,10 @@ from helpers import as_boxes, riceleaf, save, texture
 
 from riceleaf_tools.data import dataset, splits
 from riceleaf_tools.formats import voc
-from riceleaf_tools.synthesis import lesions, pasting
+from riceleaf_tools.synthesis import hosts, lesions, pasting
 from riceleaf_tools.synthesis.blending import Canvas
 from riceleaf_tools.util.errors import UserError
-from riceleaf_tools.vision import images
+from riceleaf_tools.vision import images, tissue
 
 LEAF, BROWN = (70, 130, 50), (120, 70, 30)
 
@@ -142,3 +142,90 @@ def test_whole_leaves_and_strange_pictures_get_a_message(spotted, tmp_path):
         pasting.write([photo for photo in spotted.photos if photo.image_class == "blight"], tmp_path, 3)
     with pytest.raises(UserError, match=r"0\.png: not a lesion from a GAN"):
         pasting.write(spotted.photos, tmp_path, 3, spotted.roots[0])
+
+
+def slanted(seed, degrees, streak=True):
+    """A leaf through the middle of a grey photo, and the outline of a brown streak along its edge."""
+    pixels = np.full((300, 300, 3), 150, np.uint8)
+    pixels[:, 105:195] = LEAF + np.random.default_rng(seed).normal(0, 4, (1, 90, 1))
+    corners = np.array([[[105, 60], [117, 60], [117, 200], [105, 200]]], np.float32)
+    if streak:
+        pixels[60:200, 105:117] = BROWN
+    turn = cv2.getRotationMatrix2D((150, 150), degrees, 1)
+    return cv2.warpAffine(pixels, turn, (300, 300), borderMode=cv2.BORDER_REPLICATE), cv2.transform(corners, turn)[0]
+
+
+def outlined_set(folder, streaks=6, healthy=3):
+    """With YOLO's outlines, and healthy leaves that slant the other way."""
+    for seed in range(streaks):
+        pixels, points = slanted(seed, 20 + 4 * seed)
+        save(path := folder / f"blight/{seed}.png", pixels)
+        path.with_suffix(".txt").write_text(" ".join(map(str, [0, *points.ravel() / 300])))
+    for seed in range(healthy):
+        save(path := folder / f"healthy/{seed}.png", slanted(50 + seed, -35, streak=False)[0])
+        path.with_suffix(".txt").write_text("")
+    (folder / "classes.txt").write_text("blight\n")
+    photos = dataset.load([folder]).photos
+    for number, photo in enumerate(photos):
+        photo.split, photo.twin = "train", number
+    return photos
+
+
+@pytest.mark.parametrize("degrees", [-80, -35, 0, 10, 60])
+def test_the_grain_is_the_leafs_slant(degrees):
+    assert tissue.grain(slanted(0, degrees)[0]) == pytest.approx(degrees, abs=2)
+
+
+def test_an_outlined_streak_at_a_leafs_edge_fills_its_patch_and_brings_no_background(tmp_path):
+    photos = outlined_set(tmp_path)
+    patches = lesions.patches(lesions.find(photos), 64)["blight"]
+    assert len(patches) == 6
+    for patch in patches:
+        assert np.abs(extent(is_brown(patch)) - [10, 10, 54, 54]).max() <= 4
+        assert is_brown(patch)[16:48, 16:48].all()
+        assert (patch[..., 2] > 110).mean() < 0.03  # Of the three colours, only the grey has so much blue.
+    boxes_alone = [replace(p, boxes=p.boxes and replace(p.boxes, outlines=np.full(1, None))) for p in photos]
+    assert not lesions.are_enough(boxes_alone)
+
+
+def test_streaks_lie_along_healthy_leaves_and_within_them_and_their_boxes(tmp_path):
+    photos = outlined_set(tmp_path / "in")
+    assert pasting.write(photos, tmp_path / "out", 8) == {"blight": 8}
+    leaves = [images.read(photo.path).pixels for photo in photos if not photo.boxes]
+    on_healthy = 0
+    for photo in dataset.load([tmp_path / "out"]).photos:
+        pixels = images.read(photo.path).pixels
+        for healthy in (leaf for leaf in leaves if (leaf == pixels).all(2).mean() > 0.8):
+            on_healthy += 1
+            changed, boxed = (pixels != healthy).any(2), np.zeros((300, 300), bool)
+            for x0, y0, x1, y1 in photo.boxes.xyxy.astype(int):
+                boxed[y0:y1, x0:x1] = True
+                rows, columns = np.nonzero(is_brown(pixels[y0:y1, x0:x1]))
+                assert np.degrees(np.arctan(np.polyfit(rows, columns, 1)[0])) == pytest.approx(-35, abs=6)
+            assert not (changed & ~boxed).any()
+            assert (is_brown(pixels) & (healthy[..., 2] > 140)).sum() < 0.01 * is_brown(pixels).sum()
+    assert on_healthy >= 4
+
+
+def test_only_training_leaves_that_a_person_called_healthy_are_hosts(tmp_path):
+    diseased, *_, leaf_photo = outlined_set(tmp_path)
+    kinds = {
+        "no box": {},
+        "class folder": {"boxes": None, "image_class": "Healthy leaves"},
+        "boxed as healthy": {"boxes": as_boxes([("healthy", 0, 0, 300, 300)]), "image_class": "healthy"},
+        "held out": {"split": "val"},
+        "unlabelled": {"boxes": None, "image_class": None},
+        "class folder of a disease": {"boxes": None, "image_class": "blight"},
+        "with a lesion": {"boxes": diseased.boxes, "image_class": "healthy"},
+    }
+    hosting = [kind for kind, fields in kinds.items() if hosts.healthy([replace(leaf_photo, **fields)])]
+    assert hosting == ["no box", "class folder", "boxed as healthy"]
+
+
+def test_a_rare_class_gets_as_many_turns_as_a_common_one_and_half_of_them_on_healthy_leaves():
+    rota = hosts.Rota({"common": [f"c{k}" for k in range(50)], "rare": ["r"]}, ["h0", "h1"], seed=0)
+    turns = [rota.take() for _ in range(40)]
+    assert set(Counter((turn.name, turn.host[0]) for turn in turns).values()) == {10}
+    assert len({turn.host for turn in turns}) == 10 + 1 + 2
+    rota.drop({turn for turn in turns if turn.name == "rare"})
+    assert {rota.take().name for _ in range(9)} == {"common"}

@@ -1,15 +1,21 @@
 """Putting a lesion's patch onto healthy tissue in a photo, without a seam."""
 
+import copy
+import functools
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 
 from riceleaf_tools.synthesis import lesions
 from riceleaf_tools.synthesis.lesions import GRID
 from riceleaf_tools.vision import sharpness, tissue
-from riceleaf_tools.vision.boxes import Boxes, orient
+from riceleaf_tools.vision.boxes import TRANSPOSE, Boxes, orient
 
 SITES = 24  # Tried for each patch, each in eight orientations.
 ON_TISSUE = 0.85  # The least share of a site.
+AT_AN_EDGE = 0.7  # The same for an outlined lesion, which is cut off where the leaf ends.
+FAINT = 3  # Levels of 255. A slanting lesion's box leaves out what changes less.
 VISIBLE = 6.0  # The least CIELAB distance of a lesion from the tissue that it covers.
 RIM = lesions.rim_mask(GRID, GRID)
 
@@ -76,9 +82,12 @@ class Canvas:
     """A photo, and the room on its leaf that no box has taken."""
 
     def __init__(self, pixels: np.ndarray, boxes: Boxes, spots: Boxes) -> None:
-        """`spots` are those of `boxes` that are lesions. New ones go near them, where the leaf is in focus."""
+        """New lesions go near `spots`, where the leaf is in focus: lesions among `boxes`, or healthy tissue."""
         self.pixels = pixels.copy()
-        self.spots = spots
+        self.centres = spots.xyxy.reshape(-1, 2, 2).mean(1)
+        self.spread = max(pixels.shape) / 5
+        self.on_tissue = ON_TISSUE
+        self._upright: Canvas | None = None  # Kept from one try to the next, until a lesion is added.
         self.tissue = tissue.mask(pixels, [_window(lesions.with_rim(xyxy)) for xyxy in spots.xyxy])
         self.taken = np.zeros(pixels.shape[:2], bool)
         for xyxy in boxes.xyxy:
@@ -88,8 +97,8 @@ class Canvas:
         """Free boxes on tissue, with their rims inside the photo."""
         size = np.array([width, height])
         rim = -lesions.with_rim(np.array([0, 0, width, height]))[:2]
-        near = self.spots.xyxy[rng.integers(len(self.spots), size=40 * SITES)].reshape(-1, 2, 2).mean(1)
-        low = (near + rng.normal(0, max(self.taken.shape) / 5, near.shape) - size / 2).astype(int)
+        near = self.centres[rng.integers(len(self.centres), size=40 * SITES)]
+        low = (near + rng.normal(0, self.spread, near.shape) - size / 2).astype(int)
         low = low[((low >= rim) & (low + size + rim <= self.taken.shape[::-1])).all(1)]
         x0, y0 = low.T
         x1, y1 = (low + size).T
@@ -97,14 +106,16 @@ class Canvas:
             table[y1, x1] - table[y0, x1] - table[y1, x0] + table[y0, x0]
             for table in (cv2.integral(mask.view(np.uint8)) for mask in (self.tissue, self.taken))
         )
-        return list(np.hstack([low, low + size])[(taken == 0) & (on_leaf >= ON_TISSUE * width * height)][:SITES])
+        return list(np.hstack([low, low + size])[(taken == 0) & (on_leaf >= self.on_tissue * width * height)][:SITES])
 
-    def add(self, patch: np.ndarray, width: int, height: int, rng: np.random.Generator) -> np.ndarray | None:
+    def add(
+        self, patch: np.ndarray, width: int, height: int, rng: np.random.Generator, turns: Sequence[int] = range(8)
+    ) -> np.ndarray | None:
         """Blend it where, and turned how, its rim's veins and shade best continue the photo's. Returns its box."""
         if not (sites := self._sites(width, height, rng)):
             return None
         grounds = [self.pixels[_window(lesions.with_rim(site))] for site in sites]
-        turned = [np.ascontiguousarray(orient(patch, orientation)) for orientation in range(8)]
+        turned = [np.ascontiguousarray(orient(patch, orientation)) for orientation in turns]
         theirs, ours = (np.array([_rim_pattern(pixels) for pixels in some]) for some in (grounds, turned))
         seams = np.square(theirs[:, None] - ours).sum(2)
         best, turn = np.unravel_index(seams.argmin(), seams.shape)
@@ -114,5 +125,50 @@ class Canvas:
         if (blended := blend(ground, lesions.stretch(turned[turn], *ground.shape[1::-1]), box)) is None:
             return None
         ground[:] = blended
+        self._upright = None
         self.taken[_window(site)] = True
         return site
+
+    def add_along_leaf(self, patch: np.ndarray, width: int, length: int, rng: np.random.Generator) -> np.ndarray | None:
+        """As `add`, for the patch of an outlined lesion: it lies as the veins run, and may reach the leaf's edge."""
+        upright = self._upright = self._upright or self._stood_upright()
+        before = upright.pixels.copy()
+        lies_across = length > 2 * width and abs(tissue.grain(lesions.middle(patch))) > 45  # A GAN draws either way.
+        turns = range(TRANSPOSE, 2 * TRANSPOSE) if lies_across else range(TRANSPOSE)
+        if upright.add(patch, width, length, rng, turns) is None:
+            return None
+        self._upright = None
+        change = np.subtract(upright.pixels, before, dtype=np.float32)
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        change = cv2.warpAffine(change, self._to_upright, self.taken.shape[::-1], flags=flags)
+        leaf = cv2.morphologyEx(self.tissue.astype(np.float32), cv2.MORPH_CLOSE, np.ones((5, 5)))
+        change *= (cv2.blur(leaf, (3, 3)) * ~self.taken)[..., None]
+        x, y, wide, high = cv2.boundingRect((np.abs(change).max(2) > FAINT).view(np.uint8))
+        if min(wide, high) < lesions.SMALLEST:
+            return None
+        window = _window(site := np.array([x, y, x + wide, y + high]))
+        self.pixels[window] = (self.pixels[window] + change[window]).round().clip(0, 255)
+        self.taken[window] = True
+        return site
+
+    @functools.cached_property
+    def _to_upright(self) -> np.ndarray:
+        """The map that stands the first spot's leaf upright, in a square that holds the whole photo."""
+        height, width = self.taken.shape
+        x, y = self.centres[0]
+        across, down = (np.exp(-(((np.arange(n) - at) / self.spread) ** 2)) for n, at in ((width, x), (height, y)))
+        with_edges = cv2.dilate(self.tissue.view(np.uint8), np.ones((9, 9)))
+        slant = tissue.grain(self.pixels, np.outer(down, across) * with_edges)
+        mapping = cv2.getRotationMatrix2D((width / 2, height / 2), -slant, 1)
+        mapping[:, 2] += (np.hypot(width, height) - [width, height]) / 2
+        return mapping
+
+    def _stood_upright(self) -> "Canvas":
+        size = (int(np.hypot(*self.taken.shape)) + 1,) * 2
+        upright = copy.copy(self)
+        upright.on_tissue = AT_AN_EDGE
+        upright.centres = cv2.transform(self.centres[None, :1], self._to_upright)[0]
+        upright.pixels = cv2.warpAffine(self.pixels, self._to_upright, size, borderMode=cv2.BORDER_REPLICATE)
+        upright.tissue = cv2.warpAffine(self.tissue.view(np.uint8), self._to_upright, size) > 0
+        upright.taken = cv2.warpAffine(self.taken.view(np.uint8), self._to_upright, size, borderValue=1) > 0
+        return upright

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
+from riceleaf_tools.data import diseases
 from riceleaf_tools.data.dataset import Photo
+from riceleaf_tools.synthesis import outlined
 from riceleaf_tools.util.progress import in_threads
 from riceleaf_tools.vision import images, tissue
 from riceleaf_tools.vision.boxes import Boxes
@@ -22,20 +24,36 @@ MOST = 20_000  # Of all classes, which bounds memory.
 TOO_FEW = f"no class has {FEWEST} labelled lesions that are small and lie within a leaf, in the training split"
 
 
-def fitting(boxes: Boxes, size: tuple[int, int]) -> Boxes:
+def sides_of(boxes: Boxes) -> np.ndarray:
+    """[N, 2]: each box's width and height, or the width and length of its outline."""
     sides = boxes.xyxy[:, 2:] - boxes.xyxy[:, :2]
-    return boxes[((sides >= SMALLEST) & (sides <= LARGEST * max(size))).all(1)]
+    for index in np.flatnonzero(boxes.is_outlined):
+        sides[index] = outlined.sides(boxes.xyxy[index], boxes.outlines[index])
+    return sides
+
+
+def fitting(boxes: Boxes, size: tuple[int, int]) -> Boxes:
+    """An outlined streak may be of any length."""
+    sides = sides_of(boxes)
+    is_small = sides <= LARGEST * max(size)
+    return boxes[(sides >= SMALLEST).all(1) & is_small[:, 0] & (is_small[:, 1] | boxes.is_outlined)]
+
+
+def distinct(candidates: Sequence[Photo]) -> list[Photo]:
+    """One copy of each real training photo, in an order of their content."""
+    train = [photo for photo in candidates if photo.split == "train" and not photo.generator]
+    train.sort(key=lambda photo: (len(photo.boxes or ()), photo.digest))  # The copy with the most boxes stays.
+    return sorted({photo.twin: photo for photo in train}.values(), key=lambda photo: photo.digest)
 
 
 def find(candidates: Sequence[Photo]) -> dict[Photo, Boxes]:
-    """The lesions of the real training photos, from one copy of each, in an order of their content."""
-    train = [photo for photo in candidates if photo.split == "train" and not photo.generator and photo.by_person]
-    train.sort(key=lambda photo: (len(photo.boxes or ()), photo.digest))  # The copy with the most boxes stays.
-    distinct = sorted({photo.twin: photo for photo in train}.values(), key=lambda photo: photo.digest)
-    found = {photo: fitting(photo.boxes, photo.size) for photo in distinct if photo.boxes}
+    """The lesions that a person has labelled in the `distinct` photos."""
+    labelled = distinct([photo for photo in candidates if photo.by_person])
+    found = {photo: fitting(photo.boxes, photo.size) for photo in labelled if photo.boxes}
     small = Counter(name for boxes in found.values() for name in boxes.names)
-    every = Counter(name for photo in distinct if photo.boxes for name in photo.boxes.names)
+    every = Counter(name for photo in labelled if photo.boxes for name in photo.boxes.names)
     names = [name for name, count in small.items() if count >= every[name] / 2]  # The others' boxes are leaves.
+    names = [name for name in names if not diseases.is_healthy(name)]
     return {photo: kept for photo, boxes in found.items() if len(kept := boxes[np.isin(boxes.names, names)])}
 
 
@@ -66,6 +84,12 @@ def rim_mask(height: int, width: int) -> np.ndarray:
     return rim
 
 
+def middle(patch: np.ndarray) -> np.ndarray:
+    """Without the rim."""
+    rim = round(RIM * len(patch))
+    return patch[rim:-rim, rim:-rim]
+
+
 def coarse(patch: np.ndarray) -> np.ndarray:
     return tissue.lab(cv2.resize(patch, (GRID, GRID), interpolation=cv2.INTER_AREA))
 
@@ -82,10 +106,18 @@ def read(photo: Photo, *boxes: Boxes) -> tuple[np.ndarray, list[Boxes]]:
     return pixels, [some.resized(photo.size, images.size_of(pixels)) for some in boxes]
 
 
+def patch_of(pixels: np.ndarray, xyxy: np.ndarray, outline: np.ndarray | None, size: int) -> np.ndarray | None:
+    """None for a lesion that cannot be had without some background."""
+    if outline is None:
+        return cut(pixels, xyxy, size) if is_on_leaf(cut(pixels, xyxy, GRID)) else None
+    upright = outlined.upright(pixels, xyxy, outline, RIM)
+    return None if upright is None else stretch(upright, size, size)
+
+
 def _on_leaf(photo: Photo, boxes: Boxes, size: int) -> list[tuple[str, np.ndarray]]:
     pixels, [boxes] = read(photo, boxes)
-    named = zip(boxes.names, boxes.xyxy, strict=True)
-    return [(name, cut(pixels, xyxy, size)) for name, xyxy in named if is_on_leaf(cut(pixels, xyxy, GRID))]
+    cuts = (patch_of(pixels, xyxy, outline, size) for xyxy, outline in zip(boxes.xyxy, boxes.outlines, strict=True))
+    return [(name, patch) for name, patch in zip(boxes.names, cuts, strict=True) if patch is not None]
 
 
 def are_enough(candidates: Sequence[Photo]) -> bool:

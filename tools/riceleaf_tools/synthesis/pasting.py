@@ -9,15 +9,15 @@ from pathlib import Path
 
 import numpy as np
 
-from riceleaf_tools.data import classes, fingerprints, proposals, provenance
+from riceleaf_tools.data import classes, diseases, fingerprints, proposals, provenance
 from riceleaf_tools.data.dataset import Photo
 from riceleaf_tools.formats.labels import Proposal
-from riceleaf_tools.synthesis import lesions, synthetic
+from riceleaf_tools.synthesis import hosts, lesions, synthetic
 from riceleaf_tools.synthesis.blending import Canvas, look
 from riceleaf_tools.util import folders
 from riceleaf_tools.util.errors import UserError
 from riceleaf_tools.util.progress import in_threads, say
-from riceleaf_tools.vision import drawing, images
+from riceleaf_tools.vision import drawing, images, tissue
 from riceleaf_tools.vision.boxes import Boxes
 
 SHEET = "real_and_blended.png"
@@ -69,28 +69,49 @@ class Blended:
     pixels: np.ndarray
     old: Boxes
     new: Boxes
-    models: Boxes  # The photo's own lesion that each new one is like.
+    model: np.ndarray  # A close-up of the real lesion that the first new one is like.
 
 
-def add_lesions(photo: Photo, spots: Boxes, stock: Stock, rng: np.random.Generator) -> Blended:
-    """New lesions take the classes and about the sizes of the photo's own, so its disease and distance stay true."""
-    assert photo.boxes
-    pixels, (old, spots) = lesions.read(photo, photo.boxes, spots)
-    canvas = Canvas(pixels, old, spots)
+def add_lesions(host: Photo, donor: Photo, spots: Boxes, stock: Stock, rng: np.random.Generator) -> Blended | None:
+    """New lesions take the classes and about the sizes of the donor's `spots`, so disease and distance stay true.
+
+    The host is the donor itself, or a healthy leaf.
+    """
+    assert donor.boxes
+    models, (old, spots) = lesions.read(donor, donor.boxes, spots)
+    if host is donor:
+        canvas = Canvas(models, old, spots)
+    else:
+        pixels, _ = lesions.read(host)
+        if (seed := tissue.sample(pixels)) is None:
+            return None
+        canvas = Canvas(pixels, old := Boxes.of(), Boxes.of([seed], [diseases.HEALTHY]))
+    scale = max(canvas.pixels.shape) / max(models.shape)
     sites = []
-    models = []
-    for model in rng.integers(len(spots), size=rng.integers(2, MOST_NEW + 1)):
-        xyxy = spots.xyxy[model]
-        name = spots.names[model]
-        own = lesions.cut(pixels, xyxy, REAL_SIDE)
-        for attempt in range(TRIES):  # Smaller each time, in case room is what is lacking.
-            sides = (xyxy[2:] - xyxy[:2]) * rng.uniform(0.9, 1.15, 2) * (1 - 0.4 * attempt / TRIES)
-            width, height = np.maximum(sides.round(), lesions.SMALLEST).astype(int)
-            if (site := canvas.add(stock.like(own, name, rng), width, height, rng)) is not None:
-                sites.append(site)
-                models.append(model)
-                break
-    return Blended(canvas.pixels, old, Boxes.of(sites, spots.names[models]), spots[models])
+    chosen = []
+    for index in rng.integers(len(spots), size=rng.integers(2, MOST_NEW + 1)):
+        if (site := _add_like(canvas, models, spots[[index]], scale, stock, rng)) is not None:
+            sites.append(site)
+            chosen.append(index)
+    if not sites:
+        return None
+    return Blended(canvas.pixels, old, Boxes.of(sites, spots.names[chosen]), _close_up(models, spots[chosen[:1]]))
+
+
+def _add_like(
+    canvas: Canvas, pixels: np.ndarray, model: Boxes, scale: float, stock: Stock, rng: np.random.Generator
+) -> np.ndarray | None:
+    """One lesion like `model`, which lies in `pixels`. Each try is smaller, in case room is what is lacking."""
+    [xyxy], [name], [outline], [own_sides] = model.xyxy, model.names, model.outlines, lesions.sides_of(model)
+    own = None if outline is None else lesions.patch_of(pixels, xyxy, outline, REAL_SIDE)
+    own = lesions.cut(pixels, xyxy, REAL_SIDE) if own is None else own
+    add = canvas.add if outline is None else canvas.add_along_leaf
+    for attempt in range(TRIES):
+        sides = scale * own_sides * rng.uniform(0.9, 1.15, 2) * (1 - 0.4 * attempt / TRIES)
+        width, height = np.maximum(sides.round(), lesions.SMALLEST).astype(int)
+        if (site := add(stock.like(own, name, rng), width, height, rng)) is not None:
+            return site
+    return None
 
 
 def write(
@@ -99,30 +120,34 @@ def write(
     """Write up to `count` labelled photos with the lesions in `generated`, or else real ones. Counts them by class."""
     found = lesions.find(candidates)
     stock = _stock(candidates, found, generated)
-    hosts = _hosts(found, stock)
-    if not hosts:
+    spotted = _in_stock(found, stock)
+    if not spotted:
         say(f"Note: {generated} holds no lesion on leaf tissue of a class that these photos have")
-    host_classes = sorted(set(map(_class_of, hosts)))
-    synthetic.check_folders(host_classes, out)
+    names = sorted(set(map(_class_of, spotted)))
+    donors = {name: [photo for photo in spotted if _class_of(photo) == name] for name in names}
+    healthy = hosts.healthy(candidates)
+    synthetic.check_folders(names, out)
 
     written = Counter[str]()
-    examples: dict[str, list[Blended]] = {name: [] for name in host_classes[:SHOWN]}
+    examples: dict[str, list[Blended]] = {name: [] for name in names[:SHOWN]}
     with synthetic.replacing(out, "blend", [SHEET]) as image_set:
-        key = provenance.record(out, [*stock.seen, *fingerprints.identities(hosts)])
+        key = provenance.record(out, [*stock.seen, *fingerprints.identities([*spotted, *healthy])])
 
-        def blend(number: int, photo: Photo) -> Blended:
-            made = add_lesions(photo, hosts[photo], stock, np.random.default_rng([seed, number]))
-            if len(made.new):
-                _save(image_set, made, _class_of(photo), number, key)
+        def blend(number: int, turn: hosts.Turn) -> Blended | None:
+            rng = np.random.default_rng([seed, number])
+            own = donors[turn.name]
+            donor = turn.host if turn.host in spotted else own[rng.integers(len(own))]
+            if made := add_lesions(turn.host, donor, spotted[donor], stock, rng):
+                _save(image_set, made, turn.name, number, key)
             return made
 
-        for photo, made in _in_rounds(blend, list(hosts), count, seed):
-            name = _class_of(photo)
+        for name, made in _in_rounds(blend, hosts.Rota(donors, healthy, seed), count):
             written[name] += 1
             if name in examples and len(examples[name]) < SHOWN:
                 examples[name].append(made)
         drawing.save_sheet(out / SHEET, _sheet({name: some for name, some in examples.items() if some}))
-    if left := sorted({_class_of(photo) for photo in candidates if photo.boxes} - {"", *written}):
+    diseased = {_class_of(photo) for photo in candidates if photo.boxes and not diseases.is_healthy(_class_of(photo))}
+    if left := sorted(diseased - {"", *written}):
         say(f"Note: no photo of {', '.join(left)} got a lesion: their boxes are large or few, or the leaf has no room")
     return written
 
@@ -142,28 +167,28 @@ def _stock(candidates: Sequence[Photo], found: dict[Photo, Boxes], generated: Pa
     return Stock({spelling[name]: some for name, some in stock.patches.items() if name in spelling}, stock.seen)
 
 
-def _hosts(found: dict[Photo, Boxes], stock: Stock) -> dict[Photo, Boxes]:
+def _in_stock(found: dict[Photo, Boxes], stock: Stock) -> dict[Photo, Boxes]:
     """The photos that have lesions of a class in `stock`, with those lesions."""
     in_stock = {photo: boxes[np.isin(boxes.names, list(stock.patches))] for photo, boxes in found.items()}
     return {photo: boxes for photo, boxes in in_stock.items() if len(boxes)}
 
 
 def _in_rounds(
-    blend: Callable[[int, Photo], Blended], hosts: list[Photo], count: int, seed: int
-) -> Iterator[tuple[Photo, Blended]]:
-    """Up to `count` photos with new lesions. The hosts take turns, and one that had no room drops out."""
-    waiting = [hosts[index] for index in np.random.default_rng(seed).permutation(len(hosts))]
+    blend: Callable[[int, hosts.Turn], Blended | None], rota: hosts.Rota, count: int
+) -> Iterator[tuple[str, Blended]]:
+    """Up to `count` photos with new lesions, and their classes. A turn that fails goes to the next host."""
     first_number = 1
-    while waiting and count:
-        chosen = list(itertools.islice(itertools.cycle(waiting), count))
-        waiting = waiting[len(chosen) :]
-        results = in_threads("Blending", lambda job: blend(*job), list(enumerate(chosen, first_number)))
-        first_number += len(chosen)
-        for photo, made in zip(chosen, results, strict=True):
-            if len(made.new):
-                waiting.append(photo)
+    while rota and count:
+        turns = [rota.take() for _ in range(count)]
+        results = in_threads("Blending", lambda job: blend(*job), list(enumerate(turns, first_number)))
+        first_number += len(turns)
+        failed = set(turns)
+        for turn, made in zip(turns, results, strict=True):
+            if made:
+                failed.discard(turn)
                 count -= 1
-                yield photo, made
+                yield turn.name, made
+        rota.drop(failed)
 
 
 def _save(image_set: synthetic.ImageSet, made: Blended, name: str, number: int, key: str) -> None:
@@ -194,8 +219,8 @@ def _close_up(pixels: np.ndarray, box: Boxes, side: int = 96) -> np.ndarray:
 def _sheet(examples: dict[str, list[Blended]]) -> np.ndarray:
     rows = []
     for name, some in examples.items():
-        rows.append((f"{name}: a real lesion in each photo", [_close_up(e.pixels, e.models[:1]) for e in some]))
-        rows.append((f"{name}: a blended one in the same photo", [_close_up(e.pixels, e.new[:1]) for e in some]))
+        rows.append((f"{name}: real lesions", [e.model for e in some]))
+        rows.append((f"{name}: a blended one like each", [_close_up(e.pixels, e.new[:1]) for e in some]))
         whole = [drawing.outline(e.pixels, e.new.xyxy, "white") for e in some]
         rows.append((f"{name}: those photos, with the blended lesions boxed", whole))
     return drawing.sheet(rows or [("No photo had room for a lesion", [])])

@@ -45,6 +45,26 @@ def mask(pixels: np.ndarray, seeds: list[tuple[slice, slice]]) -> np.ndarray:
     return found
 
 
+def sample(pixels: np.ndarray) -> np.ndarray | None:
+    """A small box (xyxy) well inside a leaf that is in focus and near the middle, if there is a leaf."""
+    side = max(pixels.shape)
+    colours = lab(pixels)
+    leafy = leafiness(cv2.GaussianBlur(colours, (0, 0), SMOOTH * side)) > LEAFY
+    depth = cv2.distanceTransform(np.pad(leafy, 1).view(np.uint8), cv2.DIST_L2, 3)[1:-1, 1:-1].clip(0, side / 40)
+    detail = cv2.blur(np.abs(cv2.Laplacian(colours[..., 0], cv2.CV_32F)), (side // 10 + 1,) * 2)
+    centrality = np.outer(*(cv2.getGaussianKernel(length, length / 4) for length in leafy.shape))
+    y, x = np.unravel_index((depth * (detail + 0.01) * centrality).argmax(), leafy.shape)
+    reach = int(0.7 * depth[y, x])
+    return np.array([x - reach, y - reach, x + reach, y + reach]) if reach else None
+
+
+def grain(pixels: np.ndarray, weights: np.ndarray | float = 1.0) -> float:
+    """The slant of the veins and edges, in degrees anticlockwise from upright, by the structure tensor."""
+    grey = cv2.GaussianBlur(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY).astype(np.float32), (0, 0), 1)
+    down, across = np.gradient(grey)
+    return float(-np.degrees(np.angle((weights * (across + 1j * down) ** 2).sum())) / 2)
+
+
 def plain_ground(pixels: np.ndarray) -> np.ndarray | None:
     """From 0 to 1 for each pixel, if most of the border has one pale, greyish colour: what is joined to it."""
     colours = lab(pixels)
