@@ -22,7 +22,7 @@ IMAGE_SETS = ["convert", "filter", "blend", "gan generate"]
 COSTLY = [*TRAININGS, "detect", "survey", "adapt", "evaluate"]  # These get fewer photos.
 KILLS = 3
 # Room enough to begin, and too little to end.
-KILOBYTES = {"check": 4, "records": 200, "train": 2600, "run": 3200, "study": 3600}
+KILOBYTES = {"check": 4, "records": 200, "train": 500, "run": 3200, "study": 1300}
 
 
 @contextlib.contextmanager
