@@ -61,7 +61,9 @@ def gan() -> None:
 @options.kimg
 @options.minutes
 @click.option(
-    "--start-from", type=options.PATH, help="Another run, whose classes may differ, to start from. [default: none]"
+    "--start-from",
+    type=options.PATH,
+    help="Another run, whose classes may differ, or `included`: a GAN of rice lesions. [default: none]",
 )
 @click.option(
     "--precision",
@@ -102,15 +104,18 @@ def train(
     started = time.monotonic()
     engine = settings.Engine(precision, micro_batch, compiled)
     from gan_torch import checkpoint, devices
-    from gan_torch.training import job, ranks
+    from gan_torch.training import job, ranks, warm_start
+    from riceleaf.loading import INCLUDED
     from riceleaf_tools.data import splits
     from riceleaf_tools.util import ownership
 
     with ranks.joined(), devices.explained():
         if ranks.rank():
             return job.assist()
+        if start_from == Path(INCLUDED):
+            start_from = warm_start.INCLUDED
         if start_from and not preset:
-            chosen = settings.resized(checkpoint.load(start_from).header.settings, size)
+            chosen = settings.resized(warm_start.Start.read(start_from).settings, size)
         else:
             chosen = settings.choose(preset or ("gpu" if devices.best_device().type == "cuda" else "cpu"), size)
         data = splits.load(out, source)

@@ -28,7 +28,7 @@ def _teachers(plan: Plan) -> dict[str, dict[str, Any]]:
 def gan(plan: Plan, _: str, name: str) -> None:
     frameworks.load("torch")
     from gan_torch import devices, photos, settings
-    from gan_torch.training import job
+    from gan_torch.training import job, warm_start
 
     wanted = plan.gans[name]
     folder = Path(name)
@@ -39,8 +39,10 @@ def gan(plan: Plan, _: str, name: str) -> None:
     # A run's GAN may be trained further. A study's must be what its settings say, whatever came before.
     length = [kimg] if plan.is_study else []
     set_aside_if_stale(folder, [photos.identity(real, chosen), asdict(chosen), plan.seed, *length])
+    # In a study, public lesions would give the GAN's arm more data than the arm that pastes real ones.
+    start = None if plan.is_study else warm_start.included_if_fit(real, chosen)
     with folders.held(folder), devices.explained():
-        job.train(real, folder, chosen, kimg, minutes, plan.seed)
+        job.train(real, folder, chosen, kimg, minutes, plan.seed, start_from=start)
 
 
 def gan_metrics(plan: Plan, _: str, name: str) -> None:

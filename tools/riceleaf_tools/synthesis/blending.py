@@ -142,7 +142,7 @@ class Canvas:
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         change = cv2.warpAffine(change, self._to_upright, self.taken.shape[::-1], flags=flags)
         leaf = cv2.morphologyEx(self.tissue.astype(np.float32), cv2.MORPH_CLOSE, np.ones((5, 5)))
-        change *= (cv2.blur(leaf, (3, 3)) * ~self.taken)[..., None]
+        change = change * (cv2.blur(leaf, (3, 3)) * ~self.taken)[..., None]
         x, y, wide, high = cv2.boundingRect((np.abs(change).max(2) > FAINT).view(np.uint8))
         if min(wide, high) < lesions.SMALLEST:
             return None

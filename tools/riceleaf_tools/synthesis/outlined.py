@@ -40,7 +40,7 @@ def upright(pixels: np.ndarray, xyxy: np.ndarray, outline: np.ndarray, rim: floa
     cut = cv2.warpAffine(pixels, to_photo, size.tolist(), flags=flags, borderMode=cv2.BORDER_REPLICATE)
     inside = np.zeros(cut.shape[:2], np.uint8)
     in_cut = cv2.transform(points[None] - 0.5, cv2.invertAffineTransform(to_photo))
-    cv2.fillPoly(inside, in_cut.round().astype(np.int32), 1)
+    cv2.fillPoly(inside, [in_cut[0].round().astype(np.int32)], 1)
     return _on_tissue(cut, inside > 0)
 
 
