@@ -129,7 +129,7 @@ def test_micro_batches_are_whole_groups_that_divide_the_batch(monkeypatch):
 
 
 def test_the_papers_256_px_gan_takes_a_step_with_both_regularisers():
-    trainer = Trainer(settings := replace(PRESETS["paper"], batch=2), 4, engine=Engine(compiled=False))
+    trainer = Trainer(settings := replace(PRESETS["paper"], batch=4), 4, engine=Engine(compiled=False))
     before = {name: weight.clone() for name, weight in trainer.gan.named_parameters()}
     trainer.step(0, *batch(settings))
     assert all(weight.isfinite().all() for weight in trainer.gan.parameters())
