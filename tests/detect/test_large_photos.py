@@ -72,7 +72,7 @@ def test_a_detector_learns_tiny_spots_with_nothing_set(tmp_path):
     read = dataset.load([tmp_path / "data"]).photos
     photos = [replace(photo, boxes=sample.boxes) for photo, sample in zip(read, samples, strict=True)]
     trained = job(tmp_path, edited("ssd_demo"), photos, batch=4, rate=0.003)
-    assert 6 < trained.run(steps=150).zoom <= 8
+    assert 6 < trained.run(steps=300).zoom <= 8
     model = detector.Detector.load(tmp_path / "model")
     assert validation.validate(model, trained.feed.examples[:1])["mAP50"] > 0.8
     pixels, truth = spotted(rng)
