@@ -79,7 +79,7 @@ def included_if_fit(candidates: Sequence[Photo], settings: Settings) -> Path | N
 
 def inherited(source: Path, candidates: Sequence[Photo]) -> list[str]:
     """What `source` has learnt from. None of it may be held out now."""
-    digests = Start.read(source).digests
+    digests = Start.read(source).digests if source == INCLUDED else checkpoint.load_photos(source).digests
     provenance.refuse_held_out(digests, candidates, f"{_name_of(source)} would pass on what was learnt")
     return digests
 
