@@ -4,7 +4,7 @@ GAN := .envs/gan/bin
 DET := .envs/det/bin
 OFFICIAL := .envs/conformance/bin
 # Two tests run at a time, each on one thread: threads that share a core spend it waiting for each other.
-ONE_THREAD := OMP_NUM_THREADS=1 OPENCV_FOR_THREADS_NUM=1
+ONE_THREAD := OMP_NUM_THREADS=1 TF_NUM_INTRAOP_THREADS=1 OPENCV_FOR_THREADS_NUM=1
 IN_PAIRS := $(ONE_THREAD) PYTEST_ADDOPTS="-n 2 --dist loadfile --no-loadscope-reorder"
 GAN_READY := .envs/gan/.ready
 DET_READY := .envs/det/.ready

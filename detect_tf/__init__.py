@@ -14,8 +14,6 @@ DEFAULT_DETECTOR = "ssd_resnet18"
 # TensorFlow reads these once, when it is first imported.
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # Half as fast again on a CPU.
-if thread_limit():
-    os.environ["TF_NUM_INTRAOP_THREADS"] = str(thread_limit())
 
 
 @contextmanager
@@ -36,5 +34,7 @@ def start_quietly() -> None:
     require("keras", "det")
     if not find_spec(backend := os.environ.get("KERAS_BACKEND") or "keras"):
         raise UserError(f"KERAS_BACKEND is {backend}, which is not installed")
+    if thread_limit():  # Not on import, or the stages of `run` would inherit it in place of their own limit.
+        os.environ.setdefault("TF_NUM_INTRAOP_THREADS", str(thread_limit()))
     with muted():
         frameworks.load("keras")

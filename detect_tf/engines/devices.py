@@ -10,7 +10,7 @@ import keras
 from detect_tf import engines
 from riceleaf_tools.util import gpus
 from riceleaf_tools.util.errors import UserError
-from riceleaf_tools.util.progress import cores, thread_limit
+from riceleaf_tools.util.progress import cores, threads
 
 
 def describe(precision: str) -> str:
@@ -18,7 +18,7 @@ def describe(precision: str) -> str:
     numbers = precision.removeprefix("mixed_")
     if name := engines.current().gpu_name():
         return f"Training on the GPU ({name}) in {numbers}"
-    line = f"Training on the CPU ({min(thread_limit() or cores(), cores())} of {cores()} cores) in {numbers}"
+    line = f"Training on the CPU ({threads()} of {cores()} cores) in {numbers}"
     if cards := gpus.cards():
         return f"{line}, and not on the {cards[0].name}: {_why_not()}"
     return line

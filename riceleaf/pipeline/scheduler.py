@@ -12,7 +12,7 @@ from riceleaf.pipeline import lifeline
 from riceleaf.pipeline.plan import COMMAND, ERROR, LOGS, REPORT, Plan
 from riceleaf_tools.util.errors import UserError, suggest
 from riceleaf_tools.util.ownership import Output
-from riceleaf_tools.util.progress import cores, say, thread_limit
+from riceleaf_tools.util.progress import cores, say, threads
 
 PROFILES = Path(__file__).with_name("profiles")
 STATE = Path(".snakemake")
@@ -82,8 +82,8 @@ def make(
     if where:
         command = _command(targets, "--profile", where, "--jobs", plan.jobs)
     else:
-        threads = min(max(cores() // plan.jobs, 1), thread_limit() or cores())
-        command = _command(targets, "--cores", threads * plan.jobs)
+        for_each_job = min(max(cores() // plan.jobs, 1), threads())
+        command = _command(targets, "--cores", for_each_job * plan.jobs)
     with (out / LOG).open("w") as log, ExitStack() as until_cut:
         environment = until_cut.enter_context(lifeline.held(out / STATE))
         job = subprocess.Popen(

@@ -13,6 +13,7 @@ from helpers import ROOT, riceleaf
 import install
 from detect_tf.pipeline_config import config
 from riceleaf.pipeline import lifeline, presets
+from detect_tf import start_quietly
 from riceleaf_tools.inference import exported
 from riceleaf_tools.util import gpus, hub, shell
 from riceleaf_tools.util.gpus import Card
@@ -120,6 +121,15 @@ def test_the_gpu_benchmark_rehearses_a_detector_on_a_cpu(tmp_path):
 def test_a_network_keeps_to_the_users_limit_of_threads(value, threads, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", value)
     assert exported.session(exported.SHIPPED).get_session_options().intra_op_num_threads == threads
+
+
+@pytest.mark.parametrize(("own", "threads"), [({}, "1"), ({"TF_NUM_INTRAOP_THREADS": "2"}, "2")])
+def test_tensorflows_own_limit_of_threads_wins(own, threads, monkeypatch):
+    environment = {"OMP_NUM_THREADS": "1", **own}
+    monkeypatch.setattr("os.environ", environment)
+    monkeypatch.setattr("riceleaf_tools.util.frameworks.load", lambda name: None)
+    start_quietly()
+    assert environment["TF_NUM_INTRAOP_THREADS"] == threads
 
 
 def test_a_command_starts_keras_without_its_options_but_can_import_them_later():

@@ -12,7 +12,7 @@ from riceleaf_tools import SHIPPED_WEIGHTS
 from riceleaf_tools.inference.model_card import CARD, Card
 from riceleaf_tools.inference.predictor import Outputs, Predictor
 from riceleaf_tools.util.errors import UserError, require
-from riceleaf_tools.util.progress import cores, thread_limit
+from riceleaf_tools.util.progress import thread_limit, threads
 
 SHIPPED = SHIPPED_WEIGHTS / "rice.onnx"
 SUFFIXES = (".onnx", ".tflite")
@@ -78,7 +78,7 @@ def _litert(path: Path) -> Predictor:
     try:
         with zipfile.ZipFile(path) as archive:
             text = archive.read(CARD)
-        run = Interpreter(model_content=path.read_bytes(), num_threads=thread_limit() or cores()).get_signature_runner()
+        run = Interpreter(model_content=path.read_bytes(), num_threads=threads()).get_signature_runner()
     except (zipfile.BadZipFile, KeyError, ValueError):
         raise _foreign(path) from None
     return predictor(Card.loads(text, path), lambda batch: run(pixels=batch))

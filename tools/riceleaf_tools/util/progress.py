@@ -40,6 +40,11 @@ def thread_limit() -> int:
     return int(first) if first.isdecimal() else 0
 
 
+def threads() -> int:
+    """How many a network runs on."""
+    return min(thread_limit() or cores(), cores())
+
+
 def ahead[T, R](work: Callable[[T], R], items: Iterable[T], workers: int, waiting: int) -> Iterator[R]:
     """`map` in threads, no more than `waiting` results ahead of its reader."""
     pool = ThreadPoolExecutor(workers)
