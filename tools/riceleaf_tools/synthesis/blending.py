@@ -1,8 +1,8 @@
 """Putting a lesion's patch onto healthy tissue in a photo, without a seam."""
 
-import copy
 import functools
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
@@ -78,20 +78,16 @@ def _rim_pattern(pixels: np.ndarray) -> np.ndarray:
     return (rim - rim.mean(0)).ravel()
 
 
-class Canvas:
-    """A photo, and the room on its leaf that no box has taken."""
+@dataclass
+class Room:
+    """Pixels, and where among them a lesion may go."""
 
-    def __init__(self, pixels: np.ndarray, boxes: Boxes, spots: Boxes) -> None:
-        """New lesions go near `spots`, where the leaf is in focus: lesions among `boxes`, or healthy tissue."""
-        self.pixels = pixels.copy()
-        self.centres = spots.xyxy.reshape(-1, 2, 2).mean(1)
-        self.spread = max(pixels.shape) / 5
-        self.on_tissue = ON_TISSUE
-        self._upright: Canvas | None = None  # Kept from one try to the next, until a lesion is added.
-        self.tissue = tissue.mask(pixels, [_window(lesions.with_rim(xyxy)) for xyxy in spots.xyxy])
-        self.taken = np.zeros(pixels.shape[:2], bool)
-        for xyxy in boxes.xyxy:
-            self.taken[_window(np.concatenate([np.floor(xyxy[:2]), np.ceil(xyxy[2:])]))] = True
+    pixels: np.ndarray
+    tissue: np.ndarray
+    taken: np.ndarray
+    centres: np.ndarray  # New lesions go within about `spread` of these.
+    spread: float
+    on_tissue: float  # The least share of a site.
 
     def _sites(self, width: int, height: int, rng: np.random.Generator) -> list[np.ndarray]:
         """Free boxes on tissue, with their rims inside the photo."""
@@ -125,19 +121,30 @@ class Canvas:
         if (blended := blend(ground, lesions.stretch(turned[turn], *ground.shape[1::-1]), box)) is None:
             return None
         ground[:] = blended
-        self._upright = None
         self.taken[_window(site)] = True
         return site
 
+
+class Canvas(Room):
+    """A photo, and the room on its leaf that no box has taken."""
+
+    def __init__(self, pixels: np.ndarray, boxes: Boxes, spots: Boxes) -> None:
+        """New lesions go near `spots`, where the leaf is in focus: lesions among `boxes`, or healthy tissue."""
+        leaf = tissue.mask(pixels, [_window(lesions.with_rim(xyxy)) for xyxy in spots.xyxy])
+        taken = np.zeros(pixels.shape[:2], bool)
+        for xyxy in boxes.xyxy:
+            taken[_window(np.concatenate([np.floor(xyxy[:2]), np.ceil(xyxy[2:])]))] = True
+        centres = spots.xyxy.reshape(-1, 2, 2).mean(1)
+        super().__init__(pixels.copy(), leaf, taken, centres, max(pixels.shape) / 5, ON_TISSUE)
+
     def add_along_leaf(self, patch: np.ndarray, width: int, length: int, rng: np.random.Generator) -> np.ndarray | None:
         """As `add`, for the patch of an outlined lesion: it lies as the veins run, and may reach the leaf's edge."""
-        upright = self._upright = self._upright or self._stood_upright()
+        upright = self._stood_upright()
         before = upright.pixels.copy()
         lies_across = length > 2 * width and abs(tissue.grain(lesions.middle(patch))) > 45  # A GAN draws either way.
         turns = range(TRANSPOSE, 2 * TRANSPOSE) if lies_across else range(TRANSPOSE)
         if upright.add(patch, width, length, rng, turns) is None:
             return None
-        self._upright = None
         change = np.subtract(upright.pixels, before, dtype=np.float32)
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         change = cv2.warpAffine(change, self._to_upright, self.taken.shape[::-1], flags=flags)
@@ -163,12 +170,13 @@ class Canvas:
         mapping[:, 2] += (np.hypot(width, height) - [width, height]) / 2
         return mapping
 
-    def _stood_upright(self) -> "Canvas":
-        size = (int(np.hypot(*self.taken.shape)) + 1,) * 2
-        upright = copy.copy(self)
-        upright.on_tissue = AT_AN_EDGE
-        upright.centres = cv2.transform(self.centres[None, :1], self._to_upright)[0]
-        upright.pixels = cv2.warpAffine(self.pixels, self._to_upright, size, borderMode=cv2.BORDER_REPLICATE)
-        upright.tissue = cv2.warpAffine(self.tissue.view(np.uint8), self._to_upright, size) > 0
-        upright.taken = cv2.warpAffine(self.taken.view(np.uint8), self._to_upright, size, borderValue=1) > 0
-        return upright
+    def _stood_upright(self) -> Room:
+        turn = functools.partial(cv2.warpAffine, M=self._to_upright, dsize=(int(np.hypot(*self.taken.shape)) + 1,) * 2)
+        return Room(
+            pixels=turn(self.pixels, borderMode=cv2.BORDER_REPLICATE),
+            tissue=turn(self.tissue.view(np.uint8)) > 0,
+            taken=turn(self.taken.view(np.uint8), borderValue=1) > 0,
+            centres=cv2.transform(self.centres[None, :1], self._to_upright)[0],
+            spread=self.spread,
+            on_tissue=AT_AN_EDGE,
+        )
