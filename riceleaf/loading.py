@@ -4,7 +4,6 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from detect_tf import checkpoint, models
 from riceleaf_tools.inference import adapted, familiarity, included
 from riceleaf_tools.inference.model import Model
 from riceleaf_tools.util.errors import UserError
@@ -25,6 +24,8 @@ def load(model: str | os.PathLike | None = None) -> Model:
 
 
 def _users(path: Path) -> Model:
+    from detect_tf import checkpoint, models  # Slow to import, and the included model needs neither.
+
     if adapted.is_adapted(path):
         if (path / checkpoint.BEST).exists():
             raise UserError(f"{path}: holds two models. Name one: {adapted.HEAD_FILE} or {checkpoint.BEST} in it")
