@@ -11,9 +11,9 @@ import pytest
 from helpers import ROOT, riceleaf
 
 import install
+from detect_tf import start_quietly
 from detect_tf.pipeline_config import config
 from riceleaf.pipeline import lifeline, presets
-from detect_tf import start_quietly
 from riceleaf_tools.inference import exported
 from riceleaf_tools.util import gpus, hub, shell
 from riceleaf_tools.util.gpus import Card
