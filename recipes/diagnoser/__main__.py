@@ -4,7 +4,7 @@
 
 DATA holds the sets that docs/model.md lists: `field`, `tungro` and `lab`, each with its NAME_split.csv, then
 `sources/SOURCE/CLASS/` and `masks/`. OUT gets diagnoser.onnx, and the held-out `diagnoses/` and `features/`. It needs
-6 GB for tokens, and a repeated command goes on where it was.
+3 GB for tokens, and a repeated command goes on where it was.
 """
 
 import sys

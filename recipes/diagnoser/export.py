@@ -32,8 +32,9 @@ class Network(nn.Module):
         outputs = self.head(tokens)
         embedding = head.embedding(tokens)
         not_rice = self.head.not_rice(embedding)[:, 0].sigmoid()
-        probabilities = self.calibration.probabilities(outputs.logits, self.head.whole(embedding))
-        return probabilities, not_rice, embedding, head.features(tokens, outputs)
+        features = head.features(tokens, outputs)
+        probabilities = self.calibration.probabilities(outputs.logits, self.head.whole(features))
+        return probabilities, not_rice, embedding, features
 
 
 def write(path: Path, network: Network, trained_on: Sequence[str]) -> None:

@@ -24,6 +24,8 @@ class Predictions(NamedTuple):
     logits: Tensor
     whole: Tensor
     not_rice: Tensor
+    embeddings: Tensor
+    features: Tensor
 
 
 class HeldOut:
@@ -52,11 +54,14 @@ class HeldOut:
 
     @torch.no_grad()
     def predict(self, model: Head, places: Sequence[int]) -> Predictions:
-        photos = [self.corpus.photos[place].tokens[None] for place in places]
-        with torch.autocast("cpu", torch.bfloat16):
-            logits = torch.cat([model(tokens).logits for tokens in photos])
-        embeddings = torch.cat([head.embedding(tokens) for tokens in photos])
-        return Predictions(logits, model.whole(embeddings), model.not_rice(embeddings)[:, 0].sigmoid())
+        parts = []
+        for place in places:
+            tokens = self.corpus.photos[place].tokens[None]
+            outputs = model(tokens)
+            parts.append((outputs.logits, head.embedding(tokens), head.features(tokens, outputs)))
+        logits, embeddings, features = map(torch.cat, zip(*parts, strict=True))
+        not_rice = model.not_rice(embeddings)[:, 0].sigmoid()
+        return Predictions(logits, model.whole(features), not_rice, embeddings, features)
 
     def calibration_without(self, *sources: str) -> Calibration:
         """Fitted to each other source, as judged by a head that saw neither it nor `sources`."""
@@ -67,7 +72,7 @@ class HeldOut:
                 places = [place for place in self.places(other) if self.entries[place].image_class in MAIN_CLASSES]
                 entries += [self.entries[place] for place in places]
                 parts.append(self.predict(self.head_without(other, *sources), places))
-        logits, whole, _ = map(torch.cat, zip(*parts, strict=True))
+        logits, whole, *_ = map(torch.cat, zip(*parts, strict=True))
         return calibration.fit(entries, logits, whole)
 
     def write_source(self, source: str) -> None:
@@ -77,9 +82,6 @@ class HeldOut:
         fitted = self.calibration_without(source)
         predictions = self.predict(model, places)
         self._write_diagnoses(source, self._rows(places, predictions, fitted))
-        photos = [self.corpus.photos[place].tokens[None] for place in places]
-        with torch.no_grad():
-            features = torch.cat([head.features(tokens.float(), model(tokens.float())) for tokens in photos])
         with files.atomic(self.folder / "features" / f"{source}.npz") as path:
             np.savez(
                 path,
@@ -87,8 +89,8 @@ class HeldOut:
                 scene=[self.entries[place].scene for place in places],
                 classes=CLASSES,
                 probabilities=fitted.probabilities(predictions.logits, predictions.whole).numpy(),
-                features=features.numpy(),
-                baseline=torch.cat([head.embedding(tokens) for tokens in photos]).numpy(),
+                features=predictions.features.numpy(),
+                baseline=predictions.embeddings.numpy(),
             )
 
     def write_not_rice(self) -> None:

@@ -8,7 +8,7 @@ RARE_CLASSES = ("bacterial_streak", "leaf_scald", "narrow_brown_spot", "neck_bla
 CLASSES = MAIN_CLASSES + RARE_CLASSES
 CLASS_WEIGHTS = {HEALTHY: 1.8, NOT_RICE: 0.5, **dict.fromkeys(RARE_CLASSES, 0.2)}  # In training. Others have 1.
 SOURCES = ("field", "lab", "hasan", "paddy", "web", "uci")
-SIZE = 336  # A photo is diagnosed at about this many pixels squared.
+SIZE = 280  # A photo is diagnosed at about this many pixels squared.
 BACKBONE = "facebook/dinov2-small"
 
 
@@ -26,16 +26,17 @@ class Composition:
 
 
 COMPOSITIONS = (
-    Composition(chunks=37, zoom=(0.7, 2.8), cut_out=0.35, blended=0.2, colour=0.7, class_only=0.7),
-    Composition(chunks=32, zoom=(0.55, 2.4), cut_out=0.45, blended=0.45, colour=1.1, class_only=0.25),
+    Composition(chunks=9, zoom=(0.7, 2.8), cut_out=0.35, blended=0.2, colour=0.7, class_only=0.7),
+    Composition(chunks=9, zoom=(0.55, 2.4), cut_out=0.45, blended=0.45, colour=1.1, class_only=0.25),
 )
 
 
 @dataclass(frozen=True)
 class Training:
-    steps: int = 700
-    composed: int = 20  # Pictures in a batch.
-    photos: int = 1  # Whole photos in a batch.
+    steps: int = 300
+    composed: int = 14  # Pictures in a batch.
+    photos: int = 2  # Whole photos in a batch.
+    spread: float = 1.7  # The standard deviation of each feature that the head reads.
     rate: float = 4e-3
     weight_decay: float = 0.05
     lesion_weight: float = 0.7  # Of the loss on patches.

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gan_torch import devices
 from gan_torch.networks.dinov2 import PATCH, Dinov2
 from recipes.diagnoser import bank, catalogue, synthesis
 from recipes.diagnoser.catalogue import Entry
@@ -21,6 +22,7 @@ from riceleaf_tools.vision import images
 CHUNK = 256  # Pictures in a file.
 GROUNDS = 48  # Healthy photos that a chunk's pictures share.
 NO_GROUND = -1
+PRECISION = devices.precision(torch.device("cpu"))
 
 
 class Example(NamedTuple):
@@ -33,9 +35,8 @@ class Example(NamedTuple):
 
 def of_photos(data: Path, entries: Sequence[Entry], weights: dict[str, Tensor], folder: Path) -> dict[int, Example]:
     """For the photos that are scored, as the product frames them."""
-    backbone = Dinov2(weights, SIZE).bfloat16()
-    held_out = {index for index, entry in enumerate(entries) if entry.split != "train"}
-    places = sorted({*catalogue.for_scoring(entries), *held_out})
+    backbone = Dinov2(weights, SIZE).to(PRECISION)
+    places = catalogue.for_scoring(entries)
     examples = []
     for start in bar("Reading photos", range(0, len(places), CHUNK)):
         path = folder / f"photos_{start // CHUNK}.pt"
@@ -51,7 +52,7 @@ def of_composed(data: Path, entries: Sequence[Entry], weights: dict[str, Tensor]
     for seed, kind in enumerate(bar("Composing pictures", kinds)):
         path = folder / f"composed_{seed}.pt"
         if not path.exists():
-            _save(path, _composed(data, entries, Dinov2(weights, kind.size).bfloat16(), kind, seed))
+            _save(path, _composed(data, entries, Dinov2(weights, kind.size).to(PRECISION), kind, seed))
         examples += _load(path)
     return examples
 
@@ -63,7 +64,7 @@ def _of_photo(data: Path, entry: Entry, place: int, backbone: Dinov2) -> Example
     framed = torch.tensor(images.resize(pixels, width, height)).permute(2, 0, 1)[None] / 127.5 - 1
     mask = bank.lesion_mask(data, entry, images.resize(pixels, bank.SIDE, bank.SIDE))
     lesions = cv2.resize(mask, (width // PATCH, height // PATCH), interpolation=cv2.INTER_AREA)
-    return Example(backbone(framed.bfloat16())[0], torch.tensor(lesions) / 255, place)
+    return Example(backbone(framed.to(PRECISION))[0].bfloat16(), torch.tensor(lesions) / 255, place)
 
 
 @torch.no_grad()
@@ -84,7 +85,7 @@ def _composed(data: Path, entries: Sequence[Entry], backbone: Dinov2, kind: Comp
     for subjects in torch.arange(CHUNK).split(4):
         grounds = CHUNK + torch.randint(GROUNDS, subjects.shape)
         batch = synthesis.compose(photos, subjects, grounds, kind)
-        for row, tokens in enumerate(backbone(batch.pixels.bfloat16())):
+        for row, tokens in enumerate(backbone(batch.pixels.to(PRECISION)).bfloat16()):
             ground = chosen[grounds[row]] if batch.shows_ground[row] else NO_GROUND
             is_composite = bool(batch.is_composite[row])
             examples.append(Example(tokens, batch.lesions[row, 0], chosen[subjects[row]], ground, is_composite))

@@ -10,7 +10,6 @@ from sklearn.linear_model import LogisticRegression
 from torch import Tensor
 from torch.nn import functional
 
-from gan_torch.networks.dinov2 import WIDTH
 from recipes.diagnoser import catalogue, head
 from recipes.diagnoser.catalogue import NOT_RICE_LABEL, Entry
 from recipes.diagnoser.head import Head
@@ -55,6 +54,8 @@ def train(corpus: Corpus, settings: Training) -> Head:
     priors = _source_priors(corpus, photos, settings)
 
     model = Head()
+    some_patches = torch.cat([head.without_setting(example.tokens[None])[0] for example in photos[::25]])
+    model.gains = settings.spread / some_patches.std(0)
     optimizer = torch.optim.AdamW(model.parameters(), weight_decay=settings.weight_decay, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(
         optimizer, settings.rate, settings.steps, pct_start=0.1, cycle_momentum=False
@@ -65,8 +66,7 @@ def train(corpus: Corpus, settings: Training) -> Head:
         groups.append([composed[i] for i in random.choice(len(composed), settings.composed, p=composed_chances)])
         for group in groups:
             batch = _batch(corpus, group, priors)
-            with torch.autocast("cpu", torch.bfloat16):
-                outputs = model(batch.tokens)
+            outputs = model(batch.tokens)
             on_photos = functional.cross_entropy(
                 outputs.logits + batch.prior, batch.labels, reduction="sum", label_smoothing=0.03
             )
@@ -75,18 +75,20 @@ def train(corpus: Corpus, settings: Training) -> Head:
         optimizer.step()
         optimizer.zero_grad()
         schedule.step()
-    model.whole.load_state_dict(fit_whole(corpus))
+    model.whole.load_state_dict(fit_whole(corpus, model.eval()))
     model.not_rice.load_state_dict(fit_not_rice(corpus))
-    return model.eval()
+    return model
 
 
-def fit_whole(corpus: Corpus) -> dict[str, Tensor]:
+@torch.no_grad()
+def fit_whole(corpus: Corpus, model: Head) -> dict[str, Tensor]:
     photos = [example for example in corpus.photos.values() if 0 <= corpus.label(example) < len(MAIN_CLASSES)]
     weights = len(photos) * catalogue.chances([corpus.entries[example.subject] for example in photos])
     labels = [corpus.label(example) for example in photos]
-    fitted = LogisticRegression(alpha=1 / 30, max_iter=500).fit(_embeddings(photos), labels, weights)
+    features = torch.cat([head.features(example.tokens[None], model(example.tokens[None])) for example in photos])
+    fitted = LogisticRegression(alpha=1 / 30, max_iter=500).fit(features.numpy(), labels, weights)
     # With two sources held out a class may have no photos, and then keeps these.
-    layer = {"weight": torch.zeros(len(MAIN_CLASSES), WIDTH), "bias": torch.full([len(MAIN_CLASSES)], -5.0)}
+    layer = {"weight": torch.zeros(len(MAIN_CLASSES), head.FEATURES), "bias": torch.full([len(MAIN_CLASSES)], -5.0)}
     for name, values in _layer(fitted).items():
         layer[name][fitted.classes_] = values
     return layer

@@ -86,7 +86,7 @@ def test_the_export_equals_the_network_and_embeds_as_the_included_one(tmp_path):
     backbone = Dinov2(safetensors.torch.load_file(hub.weights(BACKBONE, "")), SIZE)
     network = export.Network(backbone, head.Head(), calibration.Calibration([0.6, 0.5], -1.2))
     export.write(tmp_path / "made.onnx", network, [])
-    photo = texture(0, 392, 294)
+    photo = texture(0, 322, 238)
     with torch.no_grad():
         probabilities, _, embedding, _ = network(torch.from_numpy(photo)[None])
     reading = Diagnoser(tmp_path / "made.onnx").read(photo)

@@ -13,7 +13,7 @@ from riceleaf_tools.vision import images
 from riceleaf_tools.vision.boxes import FLIP, MIRROR, TRANSPOSE, Boxes, orient
 
 ORIENTATIONS = (0, TRANSPOSE | MIRROR, MIRROR | FLIP, TRANSPOSE | FLIP)  # Quarter turns.
-PASSES = 200  # A set smaller than this is read in several orientations, up to this many pictures in all.
+PASSES = 150  # A set smaller than this is read in several orientations, up to this many pictures in all.
 MANY = 1500  # Photos. More than this are read at `SMALL_SIZE`, to save time.
 SMALL_SIZE = 224
 MARGIN = 0.15  # Of the photo's side, round the boxes in a close-up.

@@ -10,7 +10,7 @@ import numpy as np
 from riceleaf_tools.inference.diagnoser import EMBEDDING, Diagnoser
 from riceleaf_tools.util.progress import bar, say
 
-SIZE = 168  # A detector's photos are embedded at this size, in a fifth of the time of a diagnosis.
+SIZE = 168  # A detector's photos are embedded at this size, in a third of the time of a diagnosis.
 MAX_EXAMPLES = 128  # Stored with a model, at 384 bytes each.
 SAMPLE = 64  # Training photos, and as many validation photos, that are embedded for a detector.
 STRANGEST = 0.02  # So many of the user's own photos may be strays, and do not set the threshold.
