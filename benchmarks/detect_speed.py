@@ -18,7 +18,7 @@ from riceleaf_tools.util import files
 from riceleaf_tools.vision import images, video
 
 FRAMES = 300
-PHOTOS = 300
+PHOTOS = 100
 CALLS = {"as a folder": "model('many')", "one by one": "[model(path) for path in glob.glob('many/*.jpg')]"}
 
 

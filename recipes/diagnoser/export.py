@@ -66,7 +66,7 @@ def write(path: Path, network: Network, trained_on: Sequence[str]) -> None:
 def _store_in_8_bits(graph: onnx.GraphProto) -> None:
     """The matrices become floats again when the file is opened.
 
-    Computing in 8 bits would be twice as fast, but then one changed pixel, or another CPU, moves a confidence by 0.05.
+    Computing in 8 bits would be faster, but then one changed pixel, or another CPU, moves a confidence by 0.05.
     """
     matrices = {node.input[1] for node in graph.node if node.op_type == "MatMul"}
     for tensor in [tensor for tensor in graph.initializer if tensor.name in matrices]:
